@@ -1,0 +1,15 @@
+# Gives a target the warnings and floating-point rules of all tapegrad source.
+function(tapegrad_source_target target)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wconversion;-Wshadow;-ffp-contract=off;-fno-math-errno>"
+    "$<$<AND:$<COMPILE_LANGUAGE:C>,$<BOOL:${TAPEGRAD_WERROR}>>:-Werror>")
+  target_compile_definitions(${target} PRIVATE _POSIX_C_SOURCE=200809L)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+endfunction()
+
+# Adds a group of sources to the core library.
+function(tapegrad_core_part name)
+  add_library(tapegrad_${name} OBJECT ${ARGN})
+  tapegrad_source_target(tapegrad_${name})
+  set_property(GLOBAL APPEND PROPERTY TAPEGRAD_CORE_OBJECTS $<TARGET_OBJECTS:tapegrad_${name}>)
+endfunction()

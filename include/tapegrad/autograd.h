@@ -1,0 +1,119 @@
+/** @file
+ * Gradients, users' own ops, and captured steps.
+ */
+#ifndef TAPEGRAD_AUTOGRAD_H
+#define TAPEGRAD_AUTOGRAD_H
+
+#include <tapegrad/types.h>
+
+TG_BEGIN_DECLARATIONS
+
+/** Makes a tensor with no history a leaf that needs a gradient and outlives scopes, and returns it. */
+TG_API tg_tensor tg_parameter(tg_tensor tensor);
+
+/** Sets whether a leaf needs a gradient, and returns it. The gradient that it holds is kept. */
+TG_API tg_tensor tg_set_requires_grad(tg_tensor leaf, bool requires_grad);
+
+/** Whether backward can reach the tensor. */
+TG_API bool tg_requires_grad(tg_tensor tensor);
+
+/** Switches recording for backward on or off until the innermost scope ends. Returns the previous setting. */
+TG_API bool tg_set_grad_enabled(tg_context *context, bool enabled);
+
+/** Whether ops are recorded for backward. */
+TG_API bool tg_grad_enabled(const tg_context *context);
+
+/** Options of tg_backward_with() and tg_gradients(). */
+typedef struct tg_backward_options {
+    size_t size;         /**< `sizeof(tg_backward_options)`. */
+    bool keep_graph;     /**< Keeps the saved buffers for another pass. */
+    tg_tensor cotangent; /**< The root's gradient. Without it the root must have one element. */
+} tg_backward_options;
+
+/** Builds a tg_backward_options in place. */
+#define TG_BACKWARD(...) TG_OPTIONS(tg_backward_options, __VA_ARGS__)
+
+/** Adds the gradient of a one-element root to each leaf that needs one. If it fails, no leaf's gradient changes. */
+TG_API tg_status tg_backward(tg_tensor root);
+
+/** tg_backward() with options. */
+TG_API tg_status tg_backward_with(tg_tensor root, const tg_backward_options *options);
+
+/**
+ * Gives the root's gradient with respect to each of `count` leaves or intermediates, and accumulates nothing. An
+ * input that the root does not depend on gets zeros.
+ */
+TG_API tg_status tg_gradients(tg_tensor root, const tg_tensor *inputs, tg_tensor *gradients, size_t count,
+                              const tg_backward_options *options);
+
+/** Whether a leaf holds a gradient. */
+TG_API bool tg_has_grad(tg_tensor leaf);
+
+/** A new handle to a leaf's gradient, or TG_NONE. It shares the gradient's memory, so writing to it clips or scales. */
+TG_API tg_tensor tg_grad(tg_tensor leaf);
+
+/** Replaces a leaf's gradient with a copy of `gradient`. */
+TG_API tg_status tg_set_grad(tg_tensor leaf, tg_tensor gradient);
+
+/** Drops a leaf's gradient. It works while an error is pending. */
+TG_API void tg_zero_grad(tg_tensor leaf);
+
+/** The most inputs of a user's op, and the most tensors that its forward may save. */
+#define TG_MAX_OP_TENSORS 8
+
+/** What the callbacks of a user's op see. They run without recording, in a scope of their own. */
+typedef struct tg_op_call {
+    tg_context *context;                    /**< Where the op runs. */
+    void *state;                            /**< From the op's definition. */
+    size_t input_count;                     /**< The length of `inputs`. */
+    tg_tensor inputs[TG_MAX_OP_TENSORS];    /**< The op's inputs. */
+    bool needs_grad[TG_MAX_OP_TENSORS];     /**< Which inputs need a gradient. */
+    tg_tensor saved[TG_MAX_OP_TENSORS];     /**< Forward may fill these; backward gets them. */
+    tg_tensor output;                       /**< In backward, the op's result. */
+    tg_tensor cotangent;                    /**< In backward, the result's gradient. */
+    tg_tensor gradients[TG_MAX_OP_TENSORS]; /**< Backward fills these. TG_NONE means zero. */
+} tg_op_call;
+
+/** The definition of a user's op. A callback reports a failure with tg_fail(). */
+typedef struct tg_op_definition {
+    size_t size;                            /**< `sizeof(tg_op_definition)`. */
+    const char *name;                       /**< For messages, profiles and drawings. It is copied. */
+    tg_tensor (*forward)(tg_op_call *call); /**< Returns the result. */
+    void (*backward)(tg_op_call *call);     /**< Fills `call->gradients`, in the inputs' shapes and dtypes. */
+    void *state;                            /**< Passed to the callbacks. */
+    void (*destroy)(void *state);           /**< Optional; runs when the context is freed. */
+} tg_op_definition;
+
+/** Builds a tg_op_definition in place. */
+#define TG_OP(...) TG_OPTIONS(tg_op_definition, __VA_ARGS__)
+
+/** A user's op. Its context owns it. */
+typedef struct tg_user_op tg_user_op;
+
+/** Registers an op, or returns NULL with an error raised. */
+TG_API const tg_user_op *tg_register_op(tg_context *context, const tg_op_definition *definition);
+
+/** Runs a user's op on one to TG_MAX_OP_TENSORS inputs, and records it as one node. */
+TG_API tg_tensor tg_call_op(const tg_user_op *op, const tg_tensor *inputs, size_t count);
+
+/** A function of tensors: a training step, or what tg_gradcheck() checks. */
+typedef tg_tensor (*tg_function)(void *user, const tg_tensor *inputs);
+
+/** A step that the CPU simply calls, and that CUDA captures once per set of input shapes and then replays. */
+typedef struct tg_step tg_step;
+
+/**
+ * Wraps a function as a step, or returns NULL with an error raised. The function must do the same ops whenever its
+ * inputs have the same shapes. Inside it, reading to the host and writing from the host are refused on every device.
+ */
+TG_API tg_step *tg_step_create(tg_context *context, tg_function function, void *user);
+
+/** Runs the step in a scope of its own. Returns its result without history, or TG_NONE if it gives none. */
+TG_API tg_tensor tg_step_run(tg_step *step, const tg_tensor *inputs, size_t count);
+
+/** Frees a step, or nothing for NULL. */
+TG_API void tg_step_destroy(tg_step *step);
+
+TG_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,49 @@
+/** @file
+ * Normalisation.
+ */
+#ifndef TAPEGRAD_NORM_H
+#define TAPEGRAD_NORM_H
+
+#include <tapegrad/types.h>
+
+TG_BEGIN_DECLARATIONS
+
+/** Options of tg_batch_norm(). */
+typedef struct tg_batch_norm_options {
+    size_t size;              /**< `sizeof(tg_batch_norm_options)`. */
+    bool eval;                /**< Uses the running statistics and leaves them as they are. */
+    tg_activation activation; /**< Applied last. */
+    tg_optional eps;          /**< 1e-5 by default. */
+    tg_optional momentum;     /**< 0.1 by default. */
+    tg_tensor residual;       /**< Added before the activation; it has x's shape. */
+} tg_batch_norm_options;
+
+/** Builds a tg_batch_norm_options in place. */
+#define TG_BATCH_NORM(...) TG_OPTIONS(tg_batch_norm_options, __VA_ARGS__)
+
+/**
+ * activation(norm(x) + residual) for x of (N, C, ...). Training updates the running statistics in place; without
+ * `eval` they may both be TG_NONE. For a 16-bit x they may be f32.
+ */
+TG_API tg_tensor tg_batch_norm(tg_tensor x, tg_tensor weight, tg_tensor bias, tg_tensor running_mean,
+                               tg_tensor running_var, const tg_batch_norm_options *options);
+
+/** Options of tg_layer_norm() and tg_group_norm(). */
+typedef struct tg_norm_options {
+    size_t size;     /**< `sizeof(tg_norm_options)`. */
+    tg_optional eps; /**< 1e-5 by default. */
+} tg_norm_options;
+
+/** Builds a tg_norm_options in place. */
+#define TG_NORM(...) TG_OPTIONS(tg_norm_options, __VA_ARGS__)
+
+/** Normalises over the trailing axes that the weight has. The bias may be TG_NONE. */
+TG_API tg_tensor tg_layer_norm(tg_tensor x, tg_tensor weight, tg_tensor bias, const tg_norm_options *options);
+
+/** Normalises each sample of (N, C, ...) over `groups` groups of channels. The bias may be TG_NONE. */
+TG_API tg_tensor tg_group_norm(tg_tensor x, tg_tensor weight, tg_tensor bias, int64_t groups,
+                               const tg_norm_options *options);
+
+TG_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,9 @@
+/** @file
+ * The whole API.
+ */
+#ifndef TAPEGRAD_TAPEGRAD_H
+#define TAPEGRAD_TAPEGRAD_H
+
+#include <tapegrad/core.h>
+
+#endif

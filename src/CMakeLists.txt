@@ -1,0 +1,19 @@
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
+
+# core parts
+
+get_property(core_objects GLOBAL PROPERTY TAPEGRAD_CORE_OBJECTS)
+set(core_dependencies OpenMP::OpenMP_C Threads::Threads PkgConfig::SLEEF m ${CMAKE_DL_LIBS})
+
+add_library(tapegrad SHARED ${core_objects})
+add_library(tapegrad::tapegrad ALIAS tapegrad)
+target_include_directories(tapegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(tapegrad PRIVATE ${core_dependencies})
+
+# The same objects with their internal symbols in reach, for the tests.
+add_library(tapegrad_internal STATIC EXCLUDE_FROM_ALL ${core_objects})
+target_include_directories(tapegrad_internal PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tapegrad_internal PUBLIC ${core_dependencies})
