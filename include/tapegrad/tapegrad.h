@@ -5,5 +5,6 @@
 #define TAPEGRAD_TAPEGRAD_H
 
 #include <tapegrad/core.h>
+#include <tapegrad/io.h>
 
 #endif

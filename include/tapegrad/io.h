@@ -1,0 +1,14 @@
+/** @file
+ * Files, data sets and reports: the io library.
+ */
+#ifndef TAPEGRAD_IO_H
+#define TAPEGRAD_IO_H
+
+#include <tapegrad/dataset.h>
+#include <tapegrad/image.h>
+#include <tapegrad/loader.h>
+#include <tapegrad/report.h>
+#include <tapegrad/safetensors.h>
+#include <tapegrad/tape_file.h>
+
+#endif

@@ -1,0 +1,105 @@
+/** @file
+ * Loaders: a data set as shuffled, augmented batches. Part of the io library.
+ *
+ * The order of an epoch depends on the seed and the epoch alone, and a sample's augmentation on those and its index.
+ * So a loader that is set to a saved position repeats an unbroken run, on any number of ranks.
+ */
+#ifndef TAPEGRAD_LOADER_H
+#define TAPEGRAD_LOADER_H
+
+#include <tapegrad/dataset.h>
+
+TG_BEGIN_DECLARATIONS
+
+/** One value for all channels, or one for each. */
+typedef struct tg_per_channel {
+    int count;    /**< The number of entries. */
+    double at[8]; /**< The entries. */
+} tg_per_channel;
+
+/** A list of one to eight values: `TG_PER_CHANNEL(0.485, 0.456, 0.406)`. */
+#define TG_PER_CHANNEL(...) TG_LITERAL(tg_per_channel, TG_COUNT_ARGUMENTS(__VA_ARGS__), {__VA_ARGS__})
+
+/** The function behind TG_PER_CHANNEL(). */
+TG_API tg_per_channel tg_per_channel_of(const double *entries, int count);
+
+/** Options of tg_loader_create(). Inputs are resized, padded, cropped, flipped and normalised, in that order. */
+typedef struct tg_loader_options {
+    size_t size;         /**< `sizeof(tg_loader_options)`. */
+    int64_t batch_size;  /**< The samples in a batch, over all ranks; 64 by default. */
+    bool shuffle;        /**< Each epoch has an order of its own. */
+    bool drop_last;      /**< Leaves out a short last batch. */
+    uint64_t seed;       /**< The origin of the orders and the augmentation. */
+    tg_dtype dtype;      /**< Of inputs and of floating-point targets; TG_I64 gives integer inputs as they are. */
+    bool raw_bytes;      /**< Bytes are not divided by 255. */
+    tg_dims resize;      /**< (height, width), or one length for the shorter side. Bilinear, with antialiasing. */
+    int64_t padding;     /**< Black pixels around the image. Without `crop`, it is cropped back to its size. */
+    tg_dims crop;        /**< (height, width), or one length for both. From the centre unless `random_crop`. */
+    bool random_crop;    /**< Crops at a random place. */
+    bool random_flip;    /**< Mirrors half of the images left to right. */
+    tg_per_channel mean; /**< Subtracted from the inputs. */
+    tg_per_channel std;  /**< Divides the inputs after that. */
+    int rank;            /**< Which part of each batch this loader gives, from 0. */
+    int rank_count;      /**< The parts that each batch is cut into; 1 by default. */
+} tg_loader_options;
+
+/** Builds a tg_loader_options in place. */
+#define TG_LOADER(...) TG_OPTIONS(tg_loader_options, __VA_ARGS__)
+
+/** A loader. */
+typedef struct tg_loader tg_loader;
+
+/** Creates a loader at the start of epoch 0, or returns NULL with an error raised. */
+TG_API tg_loader *tg_loader_create(tg_dataset *dataset, const tg_loader_options *options);
+
+/** Frees a loader, or nothing for NULL. */
+TG_API void tg_loader_destroy(tg_loader *loader);
+
+/** The context of the loader's data set. */
+TG_API tg_context *tg_loader_context(const tg_loader *loader);
+
+/** The batches in an epoch. */
+TG_API size_t tg_loader_batch_count(const tg_loader *loader);
+
+/** The samples in an epoch, over all ranks. */
+TG_API size_t tg_loader_sample_count(const tg_loader *loader);
+
+/** The shape of one input as the loader gives it, without the batch axis. */
+TG_API tg_dims tg_loader_input_shape(const tg_loader *loader);
+
+/** A batch in host memory, which is valid until the loader's next one. */
+typedef struct tg_batch {
+    tg_loader *loader;     /**< The owner. */
+    uint64_t id;           /**< Opaque. */
+    size_t size;           /**< This rank's samples. With several ranks it may be 0 in a short batch. */
+    size_t global_size;    /**< The samples of all ranks. */
+    const size_t *indices; /**< The data set's index of each of this rank's samples. */
+} tg_batch;
+
+/**
+ * Assembles the next batch. At the end of an epoch it returns false and moves to the start of the next epoch. With an
+ * error pending, or after raising one, it returns false and stays where it is.
+ */
+TG_API bool tg_loader_next(tg_loader *loader, tg_batch *batch);
+
+/** A new tensor of the batch's inputs. */
+TG_API tg_tensor tg_batch_inputs(tg_batch batch);
+
+/** A new tensor of the batch's targets. Integer targets are TG_I64. */
+TG_API tg_tensor tg_batch_targets(tg_batch batch);
+
+/** How far a loader has come. It is the same on every rank. */
+typedef struct tg_position {
+    uint64_t epoch;  /**< From 0. */
+    uint64_t sample; /**< The samples of this epoch that all ranks together have been given. */
+} tg_position;
+
+/** The position of the next batch. */
+TG_API tg_position tg_loader_position(const tg_loader *loader);
+
+/** Moves to a position. It allocates nothing, and refuses only a `sample` beyond the data set's length. */
+TG_API tg_status tg_loader_seek(tg_loader *loader, tg_position position);
+
+TG_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,72 @@
+/** @file
+ * Tape files: a computation and its inputs in one file, which replays to the same bits. Part of the io library.
+ */
+#ifndef TAPEGRAD_TAPE_FILE_H
+#define TAPEGRAD_TAPE_FILE_H
+
+#include <tapegrad/safetensors.h>
+#include <tapegrad/tape.h>
+
+TG_BEGIN_DECLARATIONS
+
+/** The most nodes in a tape file. */
+#define TG_MAX_TAPE_NODES 1048576
+
+/** Options of tg_tape_save(). */
+typedef struct tg_tape_save_options {
+    size_t size;         /**< `sizeof(tg_tape_save_options)`. */
+    tg_tensor cotangent; /**< If given, a replay also runs backward from the root with this gradient. */
+} tg_tape_save_options;
+
+/** Builds a tg_tape_save_options in place. */
+#define TG_TAPE_SAVE(...) TG_OPTIONS(tg_tape_save_options, __VA_ARGS__)
+
+/** Saves a tape atomically. A user's op is refused by name. To save the tape of a failure, clear the error first. */
+TG_API tg_status tg_tape_save(const tg_tape *tape, const char *path, const tg_tape_save_options *options);
+
+/** A tape file in memory, with its leaves on the context's device. */
+typedef struct tg_tape_file tg_tape_file;
+
+/** Reads a tape file, or returns NULL with an error raised. */
+TG_API tg_tape_file *tg_tape_file_open(tg_context *context, const char *path);
+
+/** Frees a tape file, or nothing for NULL. */
+TG_API void tg_tape_file_close(tg_tape_file *file);
+
+/** The number of nodes. The last is the root. */
+TG_API size_t tg_tape_file_length(const tg_tape_file *file);
+
+/** Describes node `index`. A file holds `dtype`, `shape` and `requires_grad` for leaves only; a replay shows the rest.
+ */
+TG_API tg_status tg_tape_file_describe(const tg_tape_file *file, size_t index, tg_tape_node *node);
+
+/** Options of tg_tape_file_replay(). */
+typedef struct tg_replay_options {
+    size_t size;       /**< `sizeof(tg_replay_options)`. */
+    bool in_f64;       /**< Computes every floating-point value in f64, as a reference. */
+    bool forward_only; /**< Ignores the file's cotangent. */
+    /** Optional: sees each node's value, which is valid during the call. */
+    void (*observe)(void *user, size_t index, tg_tensor value);
+    void *user; /**< Passed to `observe`. */
+} tg_replay_options;
+
+/** Builds a tg_replay_options in place. */
+#define TG_REPLAY(...) TG_OPTIONS(tg_replay_options, __VA_ARGS__)
+
+/** What a replay gave. */
+typedef struct tg_replay {
+    /**
+     * "value.ID" for the root and, after a backward, "grad.ID" for each leaf that requires a gradient. The array lives
+     * until the file's next replay, and the handles belong to the caller's scope.
+     */
+    const tg_named_tensor *results;
+    size_t count;   /**< The length of `results`. */
+    double seconds; /**< The time of the forward and backward passes. */
+} tg_replay;
+
+/** Runs the tape on fresh copies of its leaves, and backward too if the file holds a cotangent. */
+TG_API tg_status tg_tape_file_replay(tg_tape_file *file, tg_replay *replay, const tg_replay_options *options);
+
+TG_END_DECLARATIONS
+
+#endif
