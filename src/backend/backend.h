@@ -1,0 +1,51 @@
+/* What the tape asks of a device. A back end knows this header and src/math, and nothing of the tape. */
+#ifndef TGI_BACKEND_BACKEND_H
+#define TGI_BACKEND_BACKEND_H
+
+#include "backend/cache.h"
+#include "math/kernels.h"
+
+#define TGI_MESSAGE_SIZE 512
+
+typedef enum tgi_device { TGI_DEVICE_CPU = 1, TGI_DEVICE_CUDA = 2 } tgi_device;
+
+/* Device memory as the back end describes it. The tape checks this description before any kernel writes there. */
+typedef struct tgi_storage {
+    void *data;
+    uint64_t count;
+    tg_dtype dtype;
+    tgi_device device;
+    tgi_block *block;
+} tgi_storage;
+
+typedef struct tgi_backend tgi_backend;
+
+/* A call that fails puts the cause in `message`. Work may be queued: only read and synchronize wait for it. */
+struct tgi_backend {
+    tgi_device device;
+    char description[96];
+    char message[TGI_MESSAGE_SIZE];
+    tgi_cache *memory; /* the device's */
+    tgi_fault *fault;  /* valid on the host after a wait, and on the CPU at all times */
+
+    tg_status (*create_storage)(tgi_backend *backend, tg_dtype dtype, uint64_t count, tgi_storage *storage);
+    void (*destroy_storage)(tgi_backend *backend, tgi_storage *storage);
+    /* The host memory may be reused as soon as this returns. */
+    tg_status (*write)(tgi_backend *backend, void *device_data, const void *host_data, size_t bytes);
+    tg_status (*read)(tgi_backend *backend, void *host_data, const void *device_data, size_t bytes);
+    /* `precision` is TG_F32 or TG_F64. The kernels that change parameters or statistics must not allocate. */
+    tg_status (*launch)(tgi_backend *backend, tgi_kernel kernel, tg_dtype precision, const void *arguments);
+    tg_status (*synchronize)(tgi_backend *backend);
+    void (*destroy)(tgi_backend *backend);
+};
+
+/*
+ * Creates a back end with the context's options, whose allocator is set. `host` is the context's cache of host memory
+ * and outlives the back end. A failure puts its cause in `message`.
+ */
+typedef tg_status tgi_backend_factory(const tg_context_options *options, tgi_cache *host, tgi_backend **backend,
+                                      char message[TGI_MESSAGE_SIZE]);
+
+tgi_backend_factory tgi_cpu_create;
+
+#endif

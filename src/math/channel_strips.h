@@ -1,0 +1,172 @@
+/*
+ * The passes of batch norm, and of a bias's and an activation's gradient, over a channels-last array. An item is a
+ * strip of columns through one chunk of lines, which it visits in order. Any number of lanes.
+ */
+#ifndef TGI_MATH_CHANNEL_STRIPS_H
+#define TGI_MATH_CHANNEL_STRIPS_H
+
+#include "math/elementwise.h"
+
+#define STRIP_VECTORS (LANES > 1 ? 4 : 1)
+#define STRIP_COLUMNS ((uint64_t)STRIP_VECTORS * LANES)
+
+typedef struct strip {
+    uint64_t chunk, column;
+    uint64_t begin, end; /* the strip's first element, and the chunk's end */
+    uint64_t columns;
+} strip;
+
+typedef struct strip_values {
+    real at[STRIP_VECTORS];
+} strip_values;
+
+TGI_INLINE tgi_grid strip_grid(const tgi_channel_args *a) {
+    return tgi_grid_of(a->chunks * tgi_ceil_div(a->width, STRIP_COLUMNS),
+                       tgi_min(a->lines, a->count / tgi_max(a->width, 1) + 1) * STRIP_VECTORS * 8);
+}
+
+TGI_FORCE_INLINE strip strip_of(const tgi_channel_args *a, uint64_t item) {
+    uint32_t strips = (uint32_t)tgi_ceil_div(a->width, STRIP_COLUMNS);
+    strip s;
+    s.chunk = (uint32_t)item / strips;
+    s.column = (uint32_t)item % strips * STRIP_COLUMNS;
+    s.begin = s.chunk * a->lines * a->width + s.column;
+    s.end = tgi_min(a->count, (s.chunk + 1) * a->lines * a->width);
+    s.columns = tgi_min(STRIP_COLUMNS, a->width - s.column);
+    return s;
+}
+
+#if LANES > 1
+#define UNROLL_STRIP _Pragma("GCC unroll 4")
+#else
+#define UNROLL_STRIP
+#endif
+
+/* Runs the body for each vector `v` of `columns` columns that has `n` lanes in use. */
+#define FOR_EACH_STRIP_VECTOR(v, n, columns)                                                                           \
+    UNROLL_STRIP for (uint64_t v = 0; v < STRIP_VECTORS;                                                               \
+                      v++) for (uint32_t n = v * LANES < (columns) ? lanes_in((columns)-v * LANES) : 0; n; n = 0)
+
+/* Runs the body for each line of a strip. The array's last line may be short. */
+#define FOR_EACH_STRIP_LINE(line, columns, s, width)                                                                   \
+    for (uint64_t line = (s).begin, columns; line < (s).end && (columns = tgi_min((s).columns, (s).end - line));       \
+         line += (width))
+
+TGI_FORCE_INLINE strip_values strip_load(tgi_array array, uint64_t first, uint64_t columns) {
+    strip_values values;
+    for (int v = 0; v < STRIP_VECTORS; v++)
+        values.at[v] = K(0);
+    if (array.data)
+        FOR_EACH_STRIP_VECTOR (v, n, columns) {
+            values.at[v] = load(array, first + v * LANES, n);
+        }
+    return values;
+}
+
+TGI_FORCE_INLINE strip_values strip_zeros(void) { return strip_load(wide_array(NULL), 0, 0); }
+
+TGI_FORCE_INLINE strip_values strip_row(const tgi_channel_args *a, const strip *s, tgi_array table, uint64_t row) {
+    return strip_load(wide_array(table.data), row * a->width + s->column, s->columns);
+}
+
+TGI_FORCE_INLINE void store_partials(const tgi_channel_args *a, const strip *s, const strip_values *first,
+                                     const strip_values *second) {
+    uint64_t at = s->chunk * 2 * a->width + s->column;
+    FOR_EACH_STRIP_VECTOR (v, n, s->columns) {
+        store(wide_array(a->partials.data), at + v * LANES, n, first->at[v]);
+        store(wide_array(a->partials.data), at + a->width + v * LANES, n, second->at[v]);
+    }
+}
+
+TGI_INLINE tgi_grid channel_moments_grid(const tgi_channel_args *a) { return strip_grid(a); }
+
+/* The sums of d and d², where d is the distance from the column's first element in the chunk. */
+TGI_FORCE_INLINE void channel_moments_item(const tgi_channel_args *a, uint64_t item) {
+    strip s = strip_of(a, item);
+    strip_values origin = strip_load(a->x, s.begin, s.begin < s.end ? tgi_min(s.columns, s.end - s.begin) : 0);
+    strip_values sums = strip_zeros(), squares = strip_zeros();
+    FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
+        FOR_EACH_STRIP_VECTOR (v, n, columns) {
+            real distance = load(a->x, line + v * LANES, n) - origin.at[v];
+            distance = n == LANES ? distance : choose(first_lanes(n), distance, K(0));
+            sums.at[v] += distance;
+            squares.at[v] = r_fma(distance, distance, squares.at[v]);
+        }
+    }
+    store_partials(a, &s, &sums, &squares);
+}
+
+typedef struct strip_norm {
+    strip_values mean, scale, shift;
+} strip_norm;
+
+TGI_FORCE_INLINE strip_norm strip_norm_of(const tgi_channel_args *a, const strip *s) {
+    strip_norm norm = {strip_row(a, s, a->coefficients, TGI_MEAN), strip_row(a, s, a->coefficients, TGI_SCALE),
+                       strip_row(a, s, a->coefficients, TGI_SHIFT)};
+    return norm;
+}
+
+TGI_INLINE tgi_grid channel_normalize_grid(const tgi_channel_args *a) { return strip_grid(a); }
+
+TGI_FORCE_INLINE void channel_normalize_item(const tgi_channel_args *a, uint64_t item) {
+    strip s = strip_of(a, item);
+    strip_norm norm = strip_norm_of(a, &s);
+    FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
+        FOR_EACH_STRIP_VECTOR (v, n, columns) {
+            uint64_t at = line + v * LANES;
+            real z = r_fma(load(a->x, at, n) - norm.mean.at[v], norm.scale.at[v], norm.shift.at[v]);
+            store(a->y, at, n, activate(a->activation, a->residual.data ? z + load(a->residual, at, n) : z));
+        }
+    }
+}
+
+TGI_FORCE_INLINE real gradient_before_activation(const tgi_channel_args *a, const strip_norm *norm, uint64_t v,
+                                                 uint64_t at, uint32_t n, real centred) {
+    real g = load(a->g, at, n);
+    if (a->activation == TG_NO_ACTIVATION)
+        return g;
+    real z = a->saved.data ? load(a->saved, at, n) : r_fma(centred, norm->scale.at[v], norm->shift.at[v]);
+    bool squashes = a->activation == TG_SIGMOID || a->activation == TG_TANH;
+    return activation_grad(a->activation, z, squashes && !a->saved.data ? activate(a->activation, z) : z, g);
+}
+
+TGI_INLINE tgi_grid channel_grad_sums_grid(const tgi_channel_args *a) { return strip_grid(a); }
+
+/* The sums of dz and, if there is an x, of dz·(x − mean). */
+TGI_FORCE_INLINE void channel_grad_sums_item(const tgi_channel_args *a, uint64_t item) {
+    strip s = strip_of(a, item);
+    strip_norm norm = strip_norm_of(a, &s);
+    strip_values sums = strip_zeros(), products = strip_zeros();
+    FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
+        FOR_EACH_STRIP_VECTOR (v, n, columns) {
+            uint64_t at = line + v * LANES;
+            real centred = a->x.data ? load(a->x, at, n) - norm.mean.at[v] : K(0);
+            real dz = gradient_before_activation(a, &norm, v, at, n, centred);
+            real sum = sums.at[v] + dz, product = r_fma(dz, centred, products.at[v]);
+            sums.at[v] = n == LANES ? sum : choose(first_lanes(n), sum, sums.at[v]);
+            products.at[v] = n == LANES ? product : choose(first_lanes(n), product, products.at[v]);
+            if (a->dz.data)
+                store(a->dz, at, n, dz);
+        }
+    }
+    store_partials(a, &s, &sums, &products);
+}
+
+TGI_INLINE tgi_grid channel_normalize_grad_grid(const tgi_channel_args *a) { return strip_grid(a); }
+
+TGI_FORCE_INLINE void channel_normalize_grad_item(const tgi_channel_args *a, uint64_t item) {
+    strip s = strip_of(a, item);
+    strip_norm norm = strip_norm_of(a, &s);
+    strip_values mean = strip_row(a, &s, a->grad_coefficients, TGI_GRAD_MEAN);
+    strip_values slope = strip_row(a, &s, a->grad_coefficients, TGI_GRAD_SLOPE);
+    FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
+        FOR_EACH_STRIP_VECTOR (v, n, columns) {
+            uint64_t at = line + v * LANES;
+            real centred = load(a->x, at, n) - norm.mean.at[v];
+            real dz = gradient_before_activation(a, &norm, v, at, n, centred);
+            store(a->dx, at, n, (a->training ? r_fma(-centred, slope.at[v], dz - mean.at[v]) : dz) * norm.scale.at[v]);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,188 @@
+/* The value and the derivative of every elementwise function. */
+#ifndef TGI_MATH_ELEMENTWISE_H
+#define TGI_MATH_ELEMENTWISE_H
+
+#include "math/lanes.h"
+
+/* x and y are the inputs, g is the cotangent, and p and q are the attributes. A unary op's y is its output. */
+typedef struct operands {
+    real x, y, g;
+    scalar p, q;
+} operands;
+
+TGI_FORCE_INLINE real one_if(mask where) { return choose(where, K(1), K(0)); }
+TGI_FORCE_INLINE real sign_of(real x) { return one_if(x > K(0)) - one_if(x < K(0)); }
+
+/* sigmoid(x) and 1 − sigmoid(x), each accurate in its own tail. */
+typedef struct logistic {
+    real value, complement;
+} logistic;
+
+TGI_FORCE_INLINE logistic logistic_of(real x) {
+    real small = r_exp(-r_abs(x)), upper = K(1) / (K(1) + small), lower = small * upper;
+    logistic result = {choose(x < K(0), lower, upper), choose(x < K(0), upper, lower)};
+    return result;
+}
+
+TGI_FORCE_INLINE real softplus_of(real x) { return choose(x > K(0), x, K(0)) + r_log1p(r_exp(-r_abs(x))); }
+
+TGI_FORCE_INLINE real power_of(real x, scalar exponent) {
+    if (exponent == 1)
+        return x;
+    if (exponent == 2)
+        return x * x;
+    return exponent == (scalar)0.5 ? r_sqrt(x) : r_pow(x, splat(exponent));
+}
+
+TGI_FORCE_INLINE real add_value(operands v) { return v.x + v.y; }
+TGI_FORCE_INLINE real add_grad(operands v) { return v.g; }
+TGI_FORCE_INLINE real add_grad_y(operands v) { return v.g; }
+
+TGI_FORCE_INLINE real sub_value(operands v) { return v.x - v.y; }
+TGI_FORCE_INLINE real sub_grad(operands v) { return v.g; }
+TGI_FORCE_INLINE real sub_grad_y(operands v) { return -v.g; }
+
+TGI_FORCE_INLINE real mul_value(operands v) { return v.x * v.y; }
+TGI_FORCE_INLINE real mul_grad(operands v) { return v.g * v.y; }
+TGI_FORCE_INLINE real mul_grad_y(operands v) { return v.g * v.x; }
+
+TGI_FORCE_INLINE real div_value(operands v) { return v.x / v.y; }
+TGI_FORCE_INLINE real div_grad(operands v) { return v.g / v.y; }
+TGI_FORCE_INLINE real div_grad_y(operands v) { return -v.g * (v.x / v.y / v.y); }
+
+TGI_FORCE_INLINE real share_unless(mask loses, operands v) {
+    return choose(loses, K(0), choose(v.x == v.y, v.g * K(0.5), v.g));
+}
+
+TGI_FORCE_INLINE real max_value(operands v) { return choose((v.y > v.x) | is_nan(v.y), v.y, v.x); }
+TGI_FORCE_INLINE real max_grad(operands v) { return share_unless(v.x < v.y, v); }
+TGI_FORCE_INLINE real max_grad_y(operands v) { return share_unless(v.y < v.x, v); }
+
+TGI_FORCE_INLINE real min_value(operands v) { return choose((v.y < v.x) | is_nan(v.y), v.y, v.x); }
+TGI_FORCE_INLINE real min_grad(operands v) { return share_unless(v.x > v.y, v); }
+TGI_FORCE_INLINE real min_grad_y(operands v) { return share_unless(v.y > v.x, v); }
+
+TGI_FORCE_INLINE real eq_value(operands v) { return one_if(v.x == v.y); }
+TGI_FORCE_INLINE real ne_value(operands v) { return one_if(v.x != v.y); }
+TGI_FORCE_INLINE real lt_value(operands v) { return one_if(v.x < v.y); }
+TGI_FORCE_INLINE real le_value(operands v) { return one_if(v.x <= v.y); }
+TGI_FORCE_INLINE real gt_value(operands v) { return one_if(v.x > v.y); }
+TGI_FORCE_INLINE real ge_value(operands v) { return one_if(v.x >= v.y); }
+
+TGI_FORCE_INLINE real neg_value(operands v) { return -v.x; }
+TGI_FORCE_INLINE real neg_grad(operands v) { return -v.g; }
+
+TGI_FORCE_INLINE real abs_value(operands v) { return r_abs(v.x); }
+TGI_FORCE_INLINE real abs_grad(operands v) { return v.g * sign_of(v.x); }
+
+TGI_FORCE_INLINE real inv_value(operands v) { return K(1) / v.x; }
+TGI_FORCE_INLINE real inv_grad(operands v) { return -v.g * v.y * v.y; }
+
+TGI_FORCE_INLINE real sqrt_value(operands v) { return r_sqrt(v.x); }
+TGI_FORCE_INLINE real sqrt_grad(operands v) { return v.g / (v.y + v.y); }
+
+TGI_FORCE_INLINE real exp_value(operands v) { return r_exp(v.x); }
+TGI_FORCE_INLINE real exp_grad(operands v) { return v.g * v.y; }
+
+TGI_FORCE_INLINE real log_value(operands v) { return r_log(v.x); }
+TGI_FORCE_INLINE real log_grad(operands v) { return v.g / v.x; }
+
+TGI_FORCE_INLINE real sin_value(operands v) { return r_sin(v.x); }
+TGI_FORCE_INLINE real sin_grad(operands v) { return v.g * r_cos(v.x); }
+
+TGI_FORCE_INLINE real cos_value(operands v) { return r_cos(v.x); }
+TGI_FORCE_INLINE real cos_grad(operands v) { return -v.g * r_sin(v.x); }
+
+TGI_FORCE_INLINE real tanh_value(operands v) { return r_tanh(v.x); }
+TGI_FORCE_INLINE real tanh_grad(operands v) { return v.g * r_fma(-v.y, v.y, K(1)); }
+
+TGI_FORCE_INLINE real sigmoid_value(operands v) { return logistic_of(v.x).value; }
+TGI_FORCE_INLINE real sigmoid_grad(operands v) { return v.g * (v.y * (K(1) - v.y)); }
+
+TGI_FORCE_INLINE real relu_value(operands v) { return choose(v.x < K(0), K(0), v.x); }
+TGI_FORCE_INLINE real relu_grad(operands v) { return choose(v.y <= K(0), K(0), v.g); }
+
+TGI_FORCE_INLINE real silu_value(operands v) { return v.x * logistic_of(v.x).value; }
+TGI_FORCE_INLINE real silu_grad(operands v) {
+    logistic gate = logistic_of(v.x);
+    return v.g * (gate.value * r_fma(v.x, gate.complement, K(1)));
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel in the negative tail. 2u = x·(LINEAR + CUBIC·x²). */
+#define GELU_LINEAR 1.5957691216057308
+#define GELU_CUBIC (GELU_LINEAR * 0.044715)
+
+TGI_FORCE_INLINE logistic gelu_gate(real x) { return logistic_of(x * r_fma(x * x, K(GELU_CUBIC), K(GELU_LINEAR))); }
+TGI_FORCE_INLINE real gelu_value(operands v) { return v.x * gelu_gate(v.x).value; }
+TGI_FORCE_INLINE real gelu_grad(operands v) {
+    logistic gate = gelu_gate(v.x);
+    real bell = gate.value * gate.complement, steepness = v.x * r_fma(v.x * v.x, K(3 * GELU_CUBIC), K(GELU_LINEAR));
+    return v.g * choose(bell == K(0), gate.value, r_fma(bell, steepness, gate.value)); /* steepness may overflow */
+}
+
+TGI_FORCE_INLINE real softplus_value(operands v) { return softplus_of(v.x); }
+TGI_FORCE_INLINE real softplus_grad(operands v) { return v.g * logistic_of(v.x).value; }
+
+TGI_FORCE_INLINE real scale_value(operands v) { return v.x * splat(v.p); }
+TGI_FORCE_INLINE real scale_grad(operands v) { return v.g * splat(v.p); }
+
+TGI_FORCE_INLINE real shift_value(operands v) { return v.x + splat(v.p); }
+TGI_FORCE_INLINE real shift_grad(operands v) { return v.g; }
+
+TGI_FORCE_INLINE real pow_value(operands v) { return power_of(v.x, v.p); }
+TGI_FORCE_INLINE real pow_grad(operands v) { return v.p == 0 ? K(0) : v.g * (splat(v.p) * power_of(v.x, v.p - 1)); }
+
+TGI_FORCE_INLINE real leaky_relu_value(operands v) { return choose(v.x > K(0), v.x, v.x * splat(v.p)); }
+TGI_FORCE_INLINE real leaky_relu_grad(operands v) { return choose(v.x > K(0), v.g, v.g * splat(v.p)); }
+
+TGI_FORCE_INLINE real safe_log_value(operands v) { return r_log(softplus_of(v.x) + splat(v.p)); }
+TGI_FORCE_INLINE real safe_log_grad(operands v) {
+    return v.g * (logistic_of(v.x).value / (softplus_of(v.x) + splat(v.p)));
+}
+
+TGI_FORCE_INLINE real clamp_value(operands v) {
+    real raised = choose((v.x < splat(v.p)) | is_nan(splat(v.p)), splat(v.p), v.x);
+    return choose((raised > splat(v.q)) | is_nan(splat(v.q)), splat(v.q), raised);
+}
+TGI_FORCE_INLINE real clamp_grad(operands v) { return choose((v.x > splat(v.p)) & (v.x < splat(v.q)), v.g, K(0)); }
+
+/* Parts of other ops. The first two take a third input in g. */
+TGI_FORCE_INLINE real where_value(operands v) { return choose(v.g != K(0), v.x, v.y); }
+TGI_FORCE_INLINE real affine_value(operands v) { return r_fma(v.x, v.y, v.g); }
+TGI_FORCE_INLINE real blend_value(operands v) { return r_fma(v.y, splat(v.q), v.x * splat(v.p)); }
+
+/* The losses' derivatives are divided by p, the number of terms in a mean. */
+TGI_FORCE_INLINE real squared_error_value(operands v) { return (v.x - v.y) * (v.x - v.y); }
+TGI_FORCE_INLINE real squared_error_grad(operands v) { return (v.x - v.y) * (v.g * splat(2 / v.p)); }
+TGI_FORCE_INLINE real squared_error_grad_y(operands v) { return -squared_error_grad(v); }
+
+TGI_FORCE_INLINE real bce_value(operands v) {
+    return v.x * choose(v.x > K(0), K(1) - v.y, -v.y) + r_log1p(r_exp(-r_abs(v.x)));
+}
+TGI_FORCE_INLINE real bce_grad(operands v) { return (logistic_of(v.x).value - v.y) * (v.g / splat(v.p)); }
+TGI_FORCE_INLINE real bce_grad_y(operands v) { return -v.x * (v.g / splat(v.p)); }
+
+TGI_FORCE_INLINE real activate(tg_activation activation, real z) {
+    operands v = {z, z, z, 0, 0};
+    if (activation == TG_NO_ACTIVATION)
+        return z;
+    if (activation == TG_RELU)
+        return relu_value(v);
+    if (activation == TG_SIGMOID)
+        return sigmoid_value(v);
+    return activation == TG_TANH ? tanh_value(v) : activation == TG_SILU ? silu_value(v) : gelu_value(v);
+}
+
+/* SiLU and GELU read z, and the others read y = activate(z). */
+TGI_FORCE_INLINE real activation_grad(tg_activation activation, real z, real y, real g) {
+    operands v = {z, y, g, 0, 0};
+    if (activation == TG_NO_ACTIVATION)
+        return g;
+    if (activation == TG_RELU)
+        return relu_grad(v);
+    if (activation == TG_SIGMOID)
+        return sigmoid_grad(v);
+    return activation == TG_TANH ? tanh_grad(v) : activation == TG_SILU ? silu_grad(v) : gelu_grad(v);
+}
+
+#endif

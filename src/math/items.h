@@ -1,0 +1,17 @@
+/* Every kernel's grid and item, with one lane. Define TGI_PRECISION first. */
+#ifndef TGI_MATH_ITEMS_H
+#define TGI_MATH_ITEMS_H
+
+#include "math/scalar.h"
+
+#include "math/channel_strips.h"
+#include "math/channel_totals.h"
+#include "math/map.h"
+#include "math/movement.h"
+#include "math/pool.h"
+#include "math/products.h"
+#include "math/reduce.h"
+#include "math/rows.h"
+#include "math/update.h"
+
+#endif

@@ -1,0 +1,260 @@
+/*
+ * The kernels that a back end runs, and their arguments: plain data that can be copied to a device by value.
+ *
+ * For each kernel, the other headers here define name_grid(), which counts its independent items, and name_item(),
+ * which computes one. No two items write the same element.
+ */
+#ifndef TGI_MATH_KERNELS_H
+#define TGI_MATH_KERNELS_H
+
+#include <tapegrad/update.h>
+
+/* X(name, arguments) */
+#define TGI_KERNELS(X)                                                                                                 \
+    X(fill, tgi_fill_args)                                                                                             \
+    X(random, tgi_random_args)                                                                                         \
+    X(check, tgi_check_args)                                                                                           \
+    X(copy, tgi_copy_args)                                                                                             \
+    X(gather, tgi_index_args)                                                                                          \
+    X(scatter_add, tgi_index_args)                                                                                     \
+    X(map, tgi_map_args)                                                                                               \
+    X(sum, tgi_sum_args)                                                                                               \
+    X(argmax, tgi_rank_args)                                                                                           \
+    X(topk_mask, tgi_rank_args)                                                                                        \
+    X(softmax, tgi_row_args)                                                                                           \
+    X(softmax_grad, tgi_row_args)                                                                                      \
+    X(standardize, tgi_row_args)                                                                                       \
+    X(standardize_grad, tgi_row_args)                                                                                  \
+    X(class_loss, tgi_class_loss_args)                                                                                 \
+    X(class_loss_grad, tgi_class_loss_args)                                                                            \
+    X(matmul, tgi_matmul_args)                                                                                         \
+    X(conv, tgi_conv_args)                                                                                             \
+    X(conv_transposed, tgi_conv_args)                                                                                  \
+    X(conv_weight, tgi_conv_args)                                                                                      \
+    X(pool, tgi_pool_args)                                                                                             \
+    X(pool_grad, tgi_pool_args)                                                                                        \
+    X(channel_moments, tgi_channel_args)                                                                               \
+    X(channel_statistics, tgi_channel_args)                                                                            \
+    X(channel_normalize, tgi_channel_args)                                                                             \
+    X(channel_grad_sums, tgi_channel_args)                                                                             \
+    X(channel_grad_totals, tgi_channel_args)                                                                           \
+    X(channel_normalize_grad, tgi_channel_args)                                                                        \
+    X(update, tgi_update_args)                                                                                         \
+    X(update_count, tgi_update_args)
+
+typedef enum tgi_kernel {
+#define TGI_KERNEL_NAME(name, arguments) TGI_KERNEL_##name,
+    TGI_KERNELS(TGI_KERNEL_NAME)
+#undef TGI_KERNEL_NAME
+        TGI_KERNEL_COUNT
+} tgi_kernel;
+
+/*
+ * Device memory, absent if `data` is NULL. A launch in f32 precision takes any mix of f32, f16 and bf16 arrays, and
+ * one in f64 takes f64 arrays. A "wide" array has the launch's precision.
+ */
+typedef struct tgi_array {
+    void *data;
+    tg_dtype dtype;
+} tgi_array;
+
+#define TGI_WALK_ARRAYS 4
+
+/* A loop nest, outermost axis first, with strides in elements: the output's first, then the inputs'. */
+typedef struct tgi_walk {
+    int rank; /* at least 1 */
+    uint32_t size[TG_MAX_RANK];
+    uint32_t stride[TGI_WALK_ARRAYS][TG_MAX_RANK];
+} tgi_walk;
+
+/* out[i] = start + i·step, in any dtype. */
+typedef struct tgi_fill_args {
+    tgi_array out;
+    uint64_t count;
+    double start, step;
+} tgi_fill_args;
+
+typedef enum tgi_distribution { TGI_UNIFORM, TGI_NORMAL, TGI_DROPOUT_MASK } tgi_distribution;
+
+typedef struct tgi_random_args {
+    tgi_array out;
+    uint64_t count;
+    tg_key key;
+    const int64_t *counter; /* optional: selects a child of the key */
+    tgi_distribution distribution;
+    double low, high; /* the bounds; for a mask, `low` is the probability of a zero */
+} tgi_random_args;
+
+/* A bad value that a kernel met, in memory that both the device and the host reach. */
+typedef struct tgi_fault {
+    uint32_t code; /* 0 if there is none */
+    double value, limit;
+} tgi_fault;
+
+/* Sets the fault, unless it is set, for an element of any dtype outside [low, high) that is not `exempt`. */
+typedef struct tgi_check_args {
+    tgi_array in;
+    uint64_t count;
+    double low, high, exempt;
+    uint32_t code;
+    tgi_fault *fault;
+} tgi_check_args;
+
+/* Copies, and converts between any two dtypes. */
+typedef struct tgi_copy_args {
+    tgi_walk walk;
+    tgi_array out, in;
+} tgi_copy_args;
+
+/* `picked` (outer, picks, inner) is gathered from, or added to a zeroed and wide, `table` (outer, length, inner). */
+typedef struct tgi_index_args {
+    tgi_array table, picked;
+    const int64_t *index;
+    uint32_t outer, length, picks, inner;
+} tgi_index_args;
+
+typedef enum tgi_map_function {
+#define FUNCTION(name) TGI_MAP_##name,
+#include "math/map_list.h"
+    TGI_MAP_COUNT
+} tgi_map_function;
+
+/* out = function(x, y, g; p, q). An absent input reads as 0. The output is dense, and may be one of the inputs. */
+typedef struct tgi_map_args {
+    tgi_walk walk;
+    tgi_map_function function;
+    tgi_array out, in[3]; /* all i64, or none */
+    double p, q;
+} tgi_map_args;
+
+/* Sums (outer, length, inner) to (outer, chunks, inner), in runs of `chunk`, in f64 or i64, between any dtypes. */
+typedef struct tgi_sum_args {
+    tgi_array out, in;
+    uint32_t outer, length, inner, chunk, chunks;
+    double divisor;
+} tgi_sum_args;
+
+/* Compares the entries along `length` of (outer, length, inner), in any dtype. For topk_mask, inner is 1. */
+typedef struct tgi_rank_args {
+    tgi_array out, in;
+    uint32_t outer, length, inner;
+    uint64_t k;
+} tgi_rank_args;
+
+/* Forward reads x and writes the wide y. Backward reads y and g, and writes x's gradient to x. */
+typedef struct tgi_row_args {
+    tgi_array x, y, g;
+    tgi_array inverse_deviation; /* standardize: wide, one per row */
+    uint32_t rows, length;
+    bool logarithm; /* softmax */
+    double eps;     /* standardize */
+} tgi_row_args;
+
+typedef struct tgi_class_loss_args {
+    tgi_array log_probabilities; /* wide, (rows, classes) */
+    const int64_t *target;
+    tgi_array losses, counted; /* forward writes each row's loss and, if present, whether the row counts */
+    tgi_array g, divisor;      /* backward reads g[row · g_stride], over the optional wide divisor[0] */
+    tgi_array logits_grad;
+    uint32_t rows, classes, g_stride;
+    int64_t ignore_index;
+    double smoothing;
+} tgi_class_loss_args;
+
+/* out (batch, m, n) = activation(a · b + bias). The walk gives each matrix of the batch its place in out, a and b. */
+typedef struct tgi_matmul_args {
+    tgi_walk batch;
+    tgi_array out, a, b, bias;
+    uint32_t m, n, k;
+    uint32_t a_stride[2], b_stride[2]; /* between rows, and between columns */
+    tg_activation activation;
+} tgi_matmul_args;
+
+#define TGI_SPATIAL 3
+
+/* Sliding windows over depth, height and width. Lower ranks have leading axes of length 1. */
+typedef struct tgi_windows {
+    uint32_t in[TGI_SPATIAL], out[TGI_SPATIAL];
+    uint32_t kernel[TGI_SPATIAL], stride[TGI_SPATIAL], padding[TGI_SPATIAL], dilation[TGI_SPATIAL];
+} tgi_windows;
+
+/*
+ * The three sides of a convolution: input (batch, in..., in_channels), output (batch, out..., out_channels) and weight
+ * (out_channels, in_channels / groups, kernel...). conv writes the output, conv_transposed the input and conv_weight
+ * the weight, each from the other two. The first two add the optional bias and apply the activation.
+ */
+typedef struct tgi_conv_args {
+    tgi_windows windows;
+    tgi_array input, output, weight, bias;
+    uint32_t batch, groups, in_channels, out_channels;
+    uint32_t chunk; /* conv_weight: the output positions in one partial sum */
+    tg_activation activation;
+} tgi_conv_args;
+
+typedef enum tgi_pool_kind { TGI_POOL_MAX, TGI_POOL_AVERAGE, TGI_POOL_SMOOTH_MAX, TGI_POOL_LP } tgi_pool_kind;
+typedef enum tgi_placement { TGI_SLIDING, TGI_ADAPTIVE, TGI_FRACTIONAL } tgi_placement;
+
+#define TGI_NO_WINNER UINT32_MAX
+
+/* x is (batch, in..., channels). y and what forward keeps for backward are (batch, out..., channels). */
+typedef struct tgi_pool_args {
+    tgi_windows windows;
+    tgi_pool_kind kind;
+    tgi_placement placement;
+    uint32_t batch, channels;
+    int rank;
+    bool count_padding;
+    double parameter; /* beta or p */
+    tgi_array x, y, samples;
+    uint32_t *winners;      /* optional in forward; max: the flat spatial position of each maximum */
+    int64_t *indices;       /* optional: the same for the caller, with -1 for none */
+    tgi_array pivot, total; /* optional in forward, and wide. LP keeps its result in `total` */
+    tgi_array dy, dx;
+} tgi_pool_args;
+
+/* The rows of `coefficients`, each of `width` entries. */
+enum { TGI_MEAN, TGI_INVERSE_DEVIATION, TGI_SCALE, TGI_SHIFT, TGI_COEFFICIENTS };
+
+/* The rows of `grad_coefficients`. */
+enum { TGI_GRAD_MEAN, TGI_GRAD_SLOPE, TGI_GRAD_COEFFICIENTS };
+
+/*
+ * Per-channel work on a channels-last array: batch norm, and the gradients of a bias and an activation.
+ *
+ * The `count` elements are read as lines of `width`, a multiple of `channels`, so that few channels still fill the
+ * vectors. Each chunk of `lines` lines has two partial sums per column in the wide `partials` (chunks, 2, width).
+ */
+typedef struct tgi_channel_args {
+    uint64_t count;
+    uint32_t channels, width, lines, chunks;
+    tgi_array x, y, residual, partials, coefficients;
+    tgi_array weight, bias, running_mean, running_var;
+    bool training;
+    double eps, momentum;
+    tg_activation activation;
+    tgi_array g;
+    tgi_array saved;      /* what the activation's derivative reads; if absent, it is computed again from x */
+    tgi_array dz;         /* optional: the gradient before the activation; it may be g */
+    tgi_array dx, dw, db; /* each optional; dx may be g */
+    tgi_array grad_coefficients;
+} tgi_channel_args;
+
+typedef struct tgi_update_entry {
+    tgi_array parameter, gradient;
+    void *first, *second, *master; /* wide, and optional */
+    const double *settings;
+    int64_t *steps;
+    uint32_t count;
+} tgi_update_entry;
+
+/* The arguments stay within CUDA's 4 KiB. */
+#define TGI_UPDATE_ENTRIES 48
+
+/* update applies step number `steps + 1`, and update_count then advances `steps`. */
+typedef struct tgi_update_args {
+    tg_update_rule rule;
+    uint32_t entry_count;
+    tgi_update_entry entries[TGI_UPDATE_ENTRIES];
+} tgi_update_args;
+
+#endif

@@ -1,0 +1,80 @@
+/* Sums and rankings along an axis, in any dtype. One lane. */
+#ifndef TGI_MATH_REDUCE_H
+#define TGI_MATH_REDUCE_H
+
+#include "math/element.h"
+
+#define SUM_LANES 16
+
+/* A long contiguous run is summed in 16 lanes, which then fold as a row's do. Any other is summed in order. */
+TGI_INLINE bool sum_uses_lanes(const tgi_sum_args *a) { return a->inner == 1 && a->length >= 4 * SUM_LANES; }
+
+TGI_INLINE double sum_fold(double lane[SUM_LANES]) {
+    for (int half = SUM_LANES / 2; half; half /= 2)
+        for (int i = 0; i < half; i++)
+            lane[i] += lane[i + half];
+    return lane[0];
+}
+
+TGI_INLINE tgi_grid sum_grid(const tgi_sum_args *a) {
+    return tgi_grid_of((uint64_t)a->outer * a->chunks * a->inner, tgi_min(a->length, a->chunk) * 2 + 8);
+}
+
+TGI_INLINE void sum_item(const tgi_sum_args *a, uint64_t item) {
+    uint32_t row = (uint32_t)item / a->inner, column = (uint32_t)item % a->inner;
+    uint64_t begin = (uint64_t)(row % a->chunks) * a->chunk, count = tgi_min(a->chunk, a->length - begin);
+    uint64_t first = ((uint64_t)(row / a->chunks) * a->length + begin) * a->inner + column;
+    if (a->in.dtype == TG_I64) {
+        uint64_t total = 0;
+        for (uint64_t i = 0; i < count; i++)
+            total += (uint64_t)((const int64_t *)a->in.data)[first + i * a->inner];
+        ((int64_t *)a->out.data)[item] = (int64_t)total;
+        return;
+    }
+    double total = 0;
+    if (sum_uses_lanes(a)) {
+        double lane[SUM_LANES] = {0};
+        for (uint64_t i = 0; i < count; i++)
+            lane[i % SUM_LANES] += tgi_load_double(a->in, first + i);
+        total = sum_fold(lane);
+    } else {
+        for (uint64_t i = 0; i < count; i++)
+            total += tgi_load_double(a->in, first + i * a->inner);
+    }
+    tgi_store_double(a->out, item, total / a->divisor);
+}
+
+TGI_INLINE bool is_greater(tgi_array array, uint64_t a, uint64_t b) {
+    if (array.dtype == TG_I64)
+        return ((const int64_t *)array.data)[a] > ((const int64_t *)array.data)[b];
+    return tgi_load_double(array, a) > tgi_load_double(array, b);
+}
+
+TGI_INLINE tgi_grid argmax_grid(const tgi_rank_args *a) {
+    return tgi_grid_of((uint64_t)a->outer * a->inner, (uint64_t)a->length * 4);
+}
+
+TGI_INLINE void argmax_item(const tgi_rank_args *a, uint64_t item) {
+    uint64_t first = item / a->inner * a->length * a->inner + item % a->inner, best = 0;
+    for (uint64_t i = 0; i < a->length; i++) {
+        bool unordered = isnan(tgi_load_double(a->in, first + i * a->inner));
+        if (unordered || is_greater(a->in, first + i * a->inner, first + best * a->inner))
+            best = i;
+        if (unordered)
+            break;
+    }
+    ((int64_t *)a->out.data)[item] = (int64_t)best;
+}
+
+TGI_INLINE tgi_grid topk_mask_grid(const tgi_rank_args *a) {
+    return tgi_grid_of((uint64_t)a->outer * a->length, (uint64_t)a->length * 4);
+}
+
+TGI_INLINE void topk_mask_item(const tgi_rank_args *a, uint64_t item) {
+    uint64_t first = item - item % a->length, beaten_by = 0;
+    for (uint64_t other = first; other < first + a->length && beaten_by < a->k; other++)
+        beaten_by += is_greater(a->in, other, item) || (other < item && !is_greater(a->in, item, other));
+    tgi_store_double(a->out, item, beaten_by < a->k);
+}
+
+#endif

@@ -1,0 +1,131 @@
+/* Kernels whose item is one contiguous row: softmax, standardisation and the class loss. Any number of lanes. */
+#ifndef TGI_MATH_ROWS_H
+#define TGI_MATH_ROWS_H
+
+#include "math/lanes.h"
+
+/* Runs the body for each vector of a row, with `i` at its first entry and `n` lanes in use. */
+#define FOR_EACH_VECTOR(i, n, length)                                                                                  \
+    for (uint64_t i = 0, remaining_ = (length); i < remaining_; i += LANES)                                            \
+        for (uint32_t n = lanes_in(remaining_ - i); n; n = 0)
+
+TGI_INLINE tgi_grid row_grid(const tgi_row_args *a) {
+    return tgi_grid_of(a->rows, (uint64_t)a->length * 32 / LANES + 64);
+}
+TGI_INLINE tgi_grid softmax_grid(const tgi_row_args *a) { return row_grid(a); }
+TGI_INLINE tgi_grid softmax_grad_grid(const tgi_row_args *a) { return row_grid(a); }
+TGI_INLINE tgi_grid standardize_grid(const tgi_row_args *a) { return row_grid(a); }
+TGI_INLINE tgi_grid standardize_grad_grid(const tgi_row_args *a) { return row_grid(a); }
+
+TGI_INLINE void softmax_item(const tgi_row_args *a, uint64_t row) {
+    tgi_array x = tgi_array_at(a->x, row * a->length), y = wide_array((scalar *)a->y.data + row * a->length);
+    row_lanes maxima = row_start(K(-INFINITY)), sums = row_start(K(0));
+    FOR_EACH_VECTOR (i, n, a->length) {
+        real value = load(x, i, n), *best = row_part(&maxima, i);
+        *best = choose(first_lanes(n) & (value > *best), value, *best);
+    }
+    real maximum = row_fold(&maxima, true);
+    FOR_EACH_VECTOR (i, n, a->length) {
+        real shifted = load(x, i, n) - maximum, weight = r_exp(shifted);
+        row_add(&sums, i, n, weight);
+        store(y, i, n, a->logarithm ? shifted : weight);
+    }
+    real total = a->logarithm ? r_log(row_sum(&sums)) : row_sum(&sums);
+    FOR_EACH_VECTOR (i, n, a->length) {
+        store(y, i, n, a->logarithm ? load(y, i, n) - total : load(y, i, n) / total);
+    }
+}
+
+TGI_INLINE void softmax_grad_item(const tgi_row_args *a, uint64_t row) {
+    uint64_t first = row * a->length;
+    tgi_array dx = tgi_array_at(a->x, first), y = wide_array((scalar *)a->y.data + first),
+              g = tgi_array_at(a->g, first);
+    row_lanes sums = row_start(K(0));
+    FOR_EACH_VECTOR (i, n, a->length) {
+        row_add(&sums, i, n, a->logarithm ? load(g, i, n) : load(g, i, n) * load(y, i, n));
+    }
+    real total = row_sum(&sums);
+    FOR_EACH_VECTOR (i, n, a->length) {
+        real value = load(y, i, n), cotangent = load(g, i, n);
+        store(dx, i, n, a->logarithm ? r_fma(-r_exp(value), total, cotangent) : value * (cotangent - total));
+    }
+}
+
+/* Sums are taken relative to the first entry and then to the mean, so that the variance survives a large mean. */
+TGI_INLINE void standardize_item(const tgi_row_args *a, uint64_t row) {
+    tgi_array x = tgi_array_at(a->x, row * a->length), y = wide_array((scalar *)a->y.data + row * a->length);
+    real origin = splat(load_one(x, 0)), length = K(a->length);
+    row_lanes sums = row_start(K(0)), squares = row_start(K(0));
+    FOR_EACH_VECTOR (i, n, a->length) {
+        row_add(&sums, i, n, load(x, i, n) - origin);
+    }
+    real offset = row_sum(&sums) / length;
+    FOR_EACH_VECTOR (i, n, a->length) {
+        real centred = load(x, i, n) - origin - offset;
+        row_add(&squares, i, n, centred * centred);
+    }
+    real inverse = K(1) / r_sqrt(row_sum(&squares) / length + K(a->eps));
+    FOR_EACH_VECTOR (i, n, a->length) {
+        store(y, i, n, (load(x, i, n) - origin - offset) * inverse);
+    }
+    store(a->inverse_deviation, row, 1, inverse);
+}
+
+TGI_INLINE void standardize_grad_item(const tgi_row_args *a, uint64_t row) {
+    uint64_t first = row * a->length;
+    tgi_array dx = tgi_array_at(a->x, first), y = wide_array((scalar *)a->y.data + first),
+              g = tgi_array_at(a->g, first);
+    row_lanes sums = row_start(K(0)), products = row_start(K(0));
+    FOR_EACH_VECTOR (i, n, a->length) {
+        row_add(&sums, i, n, load(g, i, n));
+        row_add(&products, i, n, load(g, i, n) * load(y, i, n));
+    }
+    real mean = row_sum(&sums) / K(a->length), slope = row_sum(&products) / K(a->length);
+    real inverse = splat(load_one(a->inverse_deviation, row));
+    FOR_EACH_VECTOR (i, n, a->length) {
+        store(dx, i, n, r_fma(-load(y, i, n), slope, load(g, i, n) - mean) * inverse);
+    }
+}
+
+/* A class out of range is reported by the check kernel, and ignored here. */
+TGI_INLINE bool class_counts(const tgi_class_loss_args *a, uint64_t row) {
+    return a->target[row] != a->ignore_index && (uint64_t)a->target[row] < a->classes;
+}
+
+TGI_INLINE tgi_grid class_loss_grid(const tgi_class_loss_args *a) {
+    return tgi_grid_of(a->rows, a->smoothing > 0 ? a->classes / LANES + 32 : 8);
+}
+
+TGI_INLINE void class_loss_item(const tgi_class_loss_args *a, uint64_t row) {
+    tgi_array log_probabilities = tgi_array_at(a->log_probabilities, row * a->classes);
+    bool counts_in = class_counts(a, row);
+    real loss = counts_in ? splat(-load_one(log_probabilities, (uint64_t)a->target[row])) : K(0);
+    if (counts_in && a->smoothing > 0) {
+        row_lanes sums = row_start(K(0));
+        FOR_EACH_VECTOR (i, n, a->classes) {
+            row_add(&sums, i, n, load(log_probabilities, i, n));
+        }
+        loss = r_fma(-row_sum(&sums), K(a->smoothing / a->classes), loss * K(1 - a->smoothing));
+    }
+    store(a->losses, row, 1, loss);
+    if (a->counted.data)
+        store_one(a->counted, row, counts_in ? 1 : 0);
+}
+
+TGI_INLINE tgi_grid class_loss_grad_grid(const tgi_class_loss_args *a) {
+    return tgi_grid_of(a->rows, (uint64_t)a->classes * 24 / LANES + 32);
+}
+
+TGI_INLINE void class_loss_grad_item(const tgi_class_loss_args *a, uint64_t row) {
+    uint64_t first = row * a->classes;
+    bool counts_in = class_counts(a, row);
+    real scale = splat(load_one(a->g, row * a->g_stride) / (a->divisor.data ? load_one(a->divisor, 0) : 1));
+    real elsewhere = K(a->smoothing / a->classes), at_target = K(a->smoothing / a->classes + (1 - a->smoothing));
+    FOR_EACH_VECTOR (i, n, a->classes) {
+        mask is_target = lane_numbers() + splat_count((uint32_t)i) == splat_count((uint32_t)a->target[row]);
+        real error = r_exp(load(a->log_probabilities, first + i, n)) - choose(is_target, at_target, elsewhere);
+        store(a->logits_grad, first + i, n, counts_in ? error * scale : K(0));
+    }
+}
+
+#endif

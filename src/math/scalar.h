@@ -1,0 +1,77 @@
+/*
+ * The arithmetic that the definitions in this folder are written in, with one lane. Define TGI_PRECISION as 32 or 64
+ * first; a translation unit has one precision. The CPU's vector header offers the same names with more lanes.
+ */
+#ifndef TGI_MATH_SCALAR_H
+#define TGI_MATH_SCALAR_H
+
+#include "math/element.h"
+
+#if TGI_PRECISION == 32
+typedef float scalar;
+#define WIDE_DTYPE TG_F32
+#define LIBM(name) name##f
+#define SLEEF_FUSED(name) Sleef_finz_##name##f1_u10purecfma
+#define SLEEF_GENERIC(name) Sleef_##name##f_u10
+TGI_INLINE scalar load_one(tgi_array array, uint64_t index) { return tgi_load_float(array, index); }
+TGI_INLINE void store_one(tgi_array array, uint64_t index, scalar value) { tgi_store_float(array, index, value); }
+#else
+typedef double scalar;
+#define WIDE_DTYPE TG_F64
+#define LIBM(name) name
+#define SLEEF_FUSED(name) Sleef_finz_##name##d1_u10purecfma
+#define SLEEF_GENERIC(name) Sleef_##name##_u10
+TGI_INLINE scalar load_one(tgi_array array, uint64_t index) { return ((const double *)array.data)[index]; }
+TGI_INLINE void store_one(tgi_array array, uint64_t index, scalar value) { ((double *)array.data)[index] = value; }
+#endif
+
+#ifdef __CUDACC__
+#define TRANSCENDENTAL(name, ...) LIBM(name)(__VA_ARGS__)
+#else
+#include "math/sleef_scalar.h"
+#endif
+
+#define LANES 1
+typedef scalar real;
+typedef int mask;
+typedef uint32_t counts;
+
+TGI_INLINE real splat(scalar value) { return value; }
+TGI_INLINE counts splat_count(uint32_t value) { return value; }
+TGI_INLINE counts lane_numbers(void) { return 0; }
+TGI_INLINE real choose(mask where, real a, real b) { return where ? a : b; }
+TGI_INLINE counts choose_count(mask where, counts a, counts b) { return where ? a : b; }
+
+/* Loads and stores touch the first `lanes` lanes, at least one, and the other lanes load as zeros. */
+TGI_INLINE real load(tgi_array array, uint64_t index, uint32_t lanes) {
+    (void)lanes;
+    return load_one(array, index);
+}
+
+TGI_INLINE void store(tgi_array array, uint64_t index, uint32_t lanes, real value) {
+    (void)lanes;
+    store_one(array, index, value);
+}
+
+TGI_INLINE counts load_counts(const uint32_t *from, uint32_t lanes) {
+    (void)lanes;
+    return *from;
+}
+
+TGI_INLINE void store_counts(uint32_t *to, uint32_t lanes, counts value) {
+    (void)lanes;
+    *to = value;
+}
+
+TGI_INLINE real r_fma(real a, real b, real c) { return LIBM(fma)(a, b, c); }
+TGI_INLINE real r_sqrt(real x) { return LIBM(sqrt)(x); }
+TGI_INLINE real r_abs(real x) { return LIBM(fabs)(x); }
+TGI_INLINE real r_exp(real x) { return TRANSCENDENTAL(exp, x); }
+TGI_INLINE real r_log(real x) { return TRANSCENDENTAL(log, x); }
+TGI_INLINE real r_log1p(real x) { return TRANSCENDENTAL(log1p, x); }
+TGI_INLINE real r_sin(real x) { return TRANSCENDENTAL(sin, x); }
+TGI_INLINE real r_cos(real x) { return TRANSCENDENTAL(cos, x); }
+TGI_INLINE real r_tanh(real x) { return TRANSCENDENTAL(tanh, x); }
+TGI_INLINE real r_pow(real x, real y) { return TRANSCENDENTAL(pow, x, y); }
+
+#endif
