@@ -4,6 +4,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 
 # core parts
+add_subdirectory(nn)
 
 get_property(core_objects GLOBAL PROPERTY TAPEGRAD_CORE_OBJECTS)
 set(core_dependencies OpenMP::OpenMP_C Threads::Threads PkgConfig::SLEEF m ${CMAKE_DL_LIBS})

@@ -6,5 +6,7 @@
 
 #include <tapegrad/core.h>
 #include <tapegrad/io.h>
+#include <tapegrad/nn.h>
+#include <tapegrad/schedule.h>
 
 #endif

@@ -1,0 +1,161 @@
+/** @file
+ * Layers: a tree of named parameters and the function that uses them, as PyTorch's `nn.Module`. The built-in ones
+ * are in nn.h.
+ *
+ * A layer owns its children and its tensors. A constructor that fails returns NULL with an error raised, and every
+ * function accepts that NULL, so a program builds a whole model and checks once.
+ */
+#ifndef TAPEGRAD_LAYER_H
+#define TAPEGRAD_LAYER_H
+
+#include <stdio.h>
+#include <tapegrad/types.h>
+
+TG_BEGIN_DECLARATIONS
+
+/** A layer, or a model made of layers. */
+typedef struct tg_layer tg_layer;
+
+/** Applies a layer. Its intermediates are released, and an error's message names the layer that failed. */
+TG_API tg_tensor tg_forward(tg_layer *layer, tg_tensor x);
+
+/** Options of tg_forward_with(). */
+typedef struct tg_forward_options {
+    size_t size;              /**< `sizeof(tg_forward_options)`. */
+    tg_activation activation; /**< Applied last. */
+    tg_tensor residual;       /**< Added to the layer's result, before the activation. */
+} tg_forward_options;
+
+/** Builds a tg_forward_options in place. */
+#define TG_FORWARD(...) TG_OPTIONS(tg_forward_options, __VA_ARGS__)
+
+/**
+ * activation(layer(x) + residual), for any layer. A batch norm does all of it in one op, and a convolution or a
+ * linear layer fuses the activation.
+ */
+TG_API tg_tensor tg_forward_with(tg_layer *layer, tg_tensor x, const tg_forward_options *options);
+
+/** Frees a layer with its children and tensors, and takes it out of its parent. Does nothing for NULL. */
+TG_API void tg_layer_destroy(tg_layer *layer);
+
+/** The definition of a user's layer. */
+typedef struct tg_layer_definition {
+    size_t size;      /**< `sizeof(tg_layer_definition)`. */
+    const char *type; /**< For summaries; "Layer" by default. It is copied. */
+    /** Runs in a scope of its own. Without it the layer only holds children and tensors. */
+    tg_tensor (*forward)(tg_layer *self, tg_tensor x);
+    void *state;                  /**< What tg_layer_state() returns. */
+    void (*destroy)(void *state); /**< Optional; runs when the layer is freed, or cannot be created. */
+} tg_layer_definition;
+
+/** Builds a tg_layer_definition in place. */
+#define TG_LAYER(...) TG_OPTIONS(tg_layer_definition, __VA_ARGS__)
+
+/** Creates a user's layer, in training mode, with no children and no tensors. */
+TG_API tg_layer *tg_layer_create(tg_context *context, const tg_layer_definition *definition);
+
+/**
+ * Gives `parent` a child, and returns the child. A NULL name numbers it, as a sequential container does. A child
+ * that had the name is destroyed, and the new one takes its place. If this fails it returns NULL and destroys
+ * `child`, unless that is part of a model already.
+ */
+TG_API tg_layer *tg_layer_add(tg_layer *parent, const char *name, tg_layer *child);
+
+/**
+ * Makes a tensor with no history a parameter of the layer, in place of any of that name, and returns it. The layer
+ * takes over the handle, also if this fails: pass `tg_retain(weight)` to share a weight that another layer owns.
+ */
+TG_API tg_tensor tg_layer_add_parameter(tg_layer *layer, const char *name, tg_tensor tensor);
+
+/** As tg_layer_add_parameter(), for state that is saved with the weights and is not trained. */
+TG_API tg_tensor tg_layer_add_buffer(tg_layer *layer, const char *name, tg_tensor tensor);
+
+/** The layer at a path such as "layer1.0.conv1", or NULL with an error raised. */
+TG_API tg_layer *tg_layer_child(const tg_layer *layer, const char *path);
+
+/** The number of direct children. */
+TG_API size_t tg_layer_child_count(const tg_layer *layer);
+
+/** Direct child number `index`, or NULL with an error raised. */
+TG_API tg_layer *tg_layer_child_at(const tg_layer *layer, size_t index);
+
+/** The parameter or buffer at a path such as "fc.weight". The handle stays the layer's. */
+TG_API tg_tensor tg_layer_tensor(const tg_layer *layer, const char *path);
+
+/** The layer's name in its parent, or "". */
+TG_API const char *tg_layer_name(const tg_layer *layer);
+
+/** The layer's type, such as "Conv2d". */
+TG_API const char *tg_layer_type(const tg_layer *layer);
+
+/** The context that the layer lives in. */
+TG_API tg_context *tg_layer_context(const tg_layer *layer);
+
+/** The `state` of a user's layer, or NULL. */
+TG_API void *tg_layer_state(const tg_layer *layer);
+
+/** Puts the layer and all below it in training mode. */
+TG_API void tg_layer_train(tg_layer *layer);
+
+/** Puts the layer and all below it in eval mode: no dropout, and batch norm uses its running statistics. */
+TG_API void tg_layer_eval(tg_layer *layer);
+
+/** Whether the layer is in training mode. */
+TG_API bool tg_layer_is_training(const tg_layer *layer);
+
+/** Stops the parameters of the layer and of all below it from needing gradients, and drops those that they hold. */
+TG_API tg_status tg_layer_freeze(tg_layer *layer);
+
+/** Undoes tg_layer_freeze(). */
+TG_API tg_status tg_layer_unfreeze(tg_layer *layer);
+
+/** Drops the gradients of the layer and of all below it. */
+TG_API void tg_layer_zero_grad(tg_layer *layer);
+
+/**
+ * Converts the floating-point tensors of the layer and of all below it, or none of them. Batch norm's statistics
+ * stay f32 in a 16-bit model. Converted tensors get new handles, so create the optimizer afterwards.
+ */
+TG_API tg_status tg_layer_to(tg_layer *layer, tg_dtype dtype);
+
+/**
+ * Mixed precision: the layer and all below it compute in TG_F16 or TG_BF16, while its parameters, their gradients
+ * and its result stay f32. TG_F32 switches that off.
+ */
+TG_API tg_status tg_layer_autocast(tg_layer *layer, tg_dtype dtype);
+
+/** The number of elements in the parameters of the layer and of all below it. A shared parameter counts once. */
+TG_API uint64_t tg_layer_parameter_count(const tg_layer *layer);
+
+/**
+ * Prints each layer's output shape and parameter count. It runs `example` through the model in eval mode, and changes
+ * nothing. With TG_NONE it leaves the shapes out.
+ */
+TG_API tg_status tg_layer_summary(tg_layer *layer, tg_tensor example, FILE *stream);
+
+/** What a tensor in a state dict is for. */
+typedef enum tg_state_role {
+    TG_STATE_PARAMETER = 0, /**< Trained. */
+    TG_STATE_BUFFER = 1,    /**< Updated otherwise: running statistics, or an optimizer's moments. */
+    TG_STATE_RANDOM = 2     /**< A random stream's position. Checkpoints hold it, and weight files do not. */
+} tg_state_role;
+
+/** A named tensor. */
+typedef struct tg_state_entry {
+    const char *name;   /**< Such as "0.weight". */
+    tg_tensor tensor;   /**< Its owner's handle, so writing to it changes the owner. */
+    tg_state_role role; /**< What it is for. */
+} tg_state_entry;
+
+/** A list of named tensors. One that the library returns is a single block, which tg_free() frees. */
+typedef struct tg_state_dict {
+    size_t count;                  /**< The length of `entries`. */
+    const tg_state_entry *entries; /**< The tensors. */
+} tg_state_dict;
+
+/** The tensors of the layer and of all below it under PyTorch's names, or NULL with an error raised. */
+TG_API tg_state_dict *tg_layer_state_dict(const tg_layer *layer);
+
+TG_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,161 @@
+/** @file
+ * The built-in layers, with the initialisation and the tensor names of their namesakes in `torch.nn`.
+ *
+ * Parameters start as f32. A layer that needs random numbers takes the context's next key when it is created, so
+ * create such layers in separate statements or in TG_SEQUENTIAL(), not as two arguments of one function.
+ */
+#ifndef TAPEGRAD_NN_H
+#define TAPEGRAD_NN_H
+
+#include <tapegrad/layer.h>
+#include <tapegrad/pool.h>
+
+TG_BEGIN_DECLARATIONS
+
+/**
+ * Applies its children, named "0", "1" and so on, in turn; tg_layer_add() appends more. It fuses a convolution, a
+ * linear layer or a batch norm with an activation after it, and releases each intermediate once it is used. If it
+ * fails, or one of the layers is NULL, it destroys the others.
+ */
+TG_API tg_layer *tg_nn_sequential(tg_context *context, tg_layer *const *layers, size_t count);
+
+#ifndef __cplusplus
+/** tg_nn_sequential() of the layers listed. */
+#define TG_SEQUENTIAL(context, ...)                                                                                    \
+    tg_nn_sequential(context, (tg_layer *const[]){__VA_ARGS__},                                                        \
+                     sizeof((tg_layer *const[]){__VA_ARGS__}) / sizeof(tg_layer *))
+#endif
+
+/** Options of tg_nn_linear(). */
+typedef struct tg_nn_linear_options {
+    size_t size;  /**< `sizeof(tg_nn_linear_options)`. */
+    bool no_bias; /**< Leaves the bias out. */
+} tg_nn_linear_options;
+
+/** Builds a tg_nn_linear_options in place. */
+#define TG_NN_LINEAR(...) TG_OPTIONS(tg_nn_linear_options, __VA_ARGS__)
+
+/** tg_linear() with a "weight" and a "bias". */
+TG_API tg_layer *tg_nn_linear(tg_context *context, int64_t inputs, int64_t outputs,
+                              const tg_nn_linear_options *options);
+
+/** Options of tg_nn_conv() and tg_nn_conv_transpose(). A per-axis option has one entry per axis, or one for all. */
+typedef struct tg_nn_conv_options {
+    size_t size;            /**< `sizeof(tg_nn_conv_options)`. */
+    tg_dims stride;         /**< 1 by default. */
+    tg_dims padding;        /**< 0 by default. */
+    tg_dims dilation;       /**< 1 by default. */
+    tg_dims output_padding; /**< For tg_nn_conv_transpose() only. */
+    int64_t groups;         /**< 1 by default. */
+    bool no_bias;           /**< Leaves the bias out, as is usual before a batch norm. */
+} tg_nn_conv_options;
+
+/** Builds a tg_nn_conv_options in place. */
+#define TG_NN_CONV(...) TG_OPTIONS(tg_nn_conv_options, __VA_ARGS__)
+
+/** tg_conv() with a "weight" and a "bias", over as many axes as `kernel` has: TG_DIMS(3, 3) makes a Conv2d. */
+TG_API tg_layer *tg_nn_conv(tg_context *context, int64_t inputs, int64_t outputs, tg_dims kernel,
+                            const tg_nn_conv_options *options);
+
+/** tg_conv_transpose() with a "weight" and a "bias". */
+TG_API tg_layer *tg_nn_conv_transpose(tg_context *context, int64_t inputs, int64_t outputs, tg_dims kernel,
+                                      const tg_nn_conv_options *options);
+
+/** Looks i64 indices of any shape up in a "weight" of `count` rows of `width` elements. */
+TG_API tg_layer *tg_nn_embedding(tg_context *context, int64_t count, int64_t width);
+
+/** Options of the normalising layers. */
+typedef struct tg_nn_norm_options {
+    size_t size;           /**< `sizeof(tg_nn_norm_options)`. */
+    tg_optional eps;       /**< 1e-5 by default. */
+    tg_optional momentum;  /**< For tg_nn_batch_norm(); 0.1 by default. */
+    bool no_affine;        /**< Leaves the weight and the bias out. */
+    bool no_bias;          /**< Leaves the bias out. */
+    bool no_running_stats; /**< For tg_nn_batch_norm(): uses the batch's statistics in eval mode too. */
+} tg_nn_norm_options;
+
+/** Builds a tg_nn_norm_options in place. */
+#define TG_NN_NORM(...) TG_OPTIONS(tg_nn_norm_options, __VA_ARGS__)
+
+/** tg_batch_norm() in any rank, with "weight", "bias", "running_mean", "running_var" and "num_batches_tracked". */
+TG_API tg_layer *tg_nn_batch_norm(tg_context *context, int64_t channels, const tg_nn_norm_options *options);
+
+/** tg_layer_norm() over trailing axes of the given shape, with a "weight" and a "bias". */
+TG_API tg_layer *tg_nn_layer_norm(tg_context *context, tg_dims shape, const tg_nn_norm_options *options);
+
+/** tg_group_norm() with a "weight" and a "bias". */
+TG_API tg_layer *tg_nn_group_norm(tg_context *context, int64_t groups, int64_t channels,
+                                  const tg_nn_norm_options *options);
+
+/** tg_dropout() with a new mask for each call in training mode, and nothing in eval mode. */
+TG_API tg_layer *tg_nn_dropout(tg_context *context, double p);
+
+/** tg_max_pool(). Like the pools below, it refuses the options `key` and `indices`. */
+TG_API tg_layer *tg_nn_max_pool(tg_context *context, const tg_pool_options *options);
+
+/** tg_avg_pool(). */
+TG_API tg_layer *tg_nn_avg_pool(tg_context *context, const tg_pool_options *options);
+
+/** tg_smooth_max_pool(). */
+TG_API tg_layer *tg_nn_smooth_max_pool(tg_context *context, double beta, const tg_pool_options *options);
+
+/** tg_lp_pool(). */
+TG_API tg_layer *tg_nn_lp_pool(tg_context *context, double p, const tg_pool_options *options);
+
+/** tg_adaptive_avg_pool() to the given spatial size: TG_DIMS(1, 1) averages each channel of an image. */
+TG_API tg_layer *tg_nn_adaptive_avg_pool(tg_context *context, tg_dims output);
+
+/** tg_adaptive_max_pool() to the given spatial size. */
+TG_API tg_layer *tg_nn_adaptive_max_pool(tg_context *context, tg_dims output);
+
+/** tg_fractional_max_pool(), whose windows move with each call in training mode and rest in eval mode. */
+TG_API tg_layer *tg_nn_fractional_max_pool(tg_context *context, const tg_pool_options *options);
+
+/** tg_relu(). */
+TG_API tg_layer *tg_nn_relu(tg_context *context);
+
+/** tg_sigmoid(). */
+TG_API tg_layer *tg_nn_sigmoid(tg_context *context);
+
+/** tg_tanh(). */
+TG_API tg_layer *tg_nn_tanh(tg_context *context);
+
+/** tg_silu(). */
+TG_API tg_layer *tg_nn_silu(tg_context *context);
+
+/** tg_gelu(), which is `nn.GELU(approximate="tanh")`. */
+TG_API tg_layer *tg_nn_gelu(tg_context *context);
+
+/** tg_leaky_relu(). */
+TG_API tg_layer *tg_nn_leaky_relu(tg_context *context, double slope);
+
+/** tg_softplus(). */
+TG_API tg_layer *tg_nn_softplus(tg_context *context);
+
+/** tg_clamp(), as `nn.Hardtanh`; the bounds 0 and 6 make a ReLU6. */
+TG_API tg_layer *tg_nn_clamp(tg_context *context, double min, double max);
+
+/** tg_softmax(). */
+TG_API tg_layer *tg_nn_softmax(tg_context *context, int axis);
+
+/** tg_log_softmax(). */
+TG_API tg_layer *tg_nn_log_softmax(tg_context *context, int axis);
+
+/** Merges all axes but the first. */
+TG_API tg_layer *tg_nn_flatten(tg_context *context);
+
+/** Gives each sample a shape, and keeps the first axis. */
+TG_API tg_layer *tg_nn_unflatten(tg_context *context, tg_dims shape);
+
+/** tg_upsample(). */
+TG_API tg_layer *tg_nn_upsample(tg_context *context, tg_dims scale);
+
+/** tg_pad(). */
+TG_API tg_layer *tg_nn_pad(tg_context *context, tg_dims before, tg_dims after);
+
+/** Returns its input. */
+TG_API tg_layer *tg_nn_identity(tg_context *context);
+
+TG_END_DECLARATIONS
+
+#endif

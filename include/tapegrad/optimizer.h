@@ -1,0 +1,104 @@
+/** @file
+ * Optimizers, gradient clipping and loss scaling, as in `torch.optim`.
+ *
+ * Clearing gradients, clipping and stepping read nothing from the device and write nothing to it, so they may be part
+ * of a captured step. Changing a setting is done between steps, and a captured step sees the change.
+ */
+#ifndef TAPEGRAD_OPTIMIZER_H
+#define TAPEGRAD_OPTIMIZER_H
+
+#include <tapegrad/layer.h>
+#include <tapegrad/update.h>
+
+TG_BEGIN_DECLARATIONS
+
+/** Updates groups of parameters, which it does not own. It keeps an f32 master copy of each 16-bit one. */
+typedef struct tg_optimizer tg_optimizer;
+
+/**
+ * Options of an optimizer, or of one group, whose defaults are then the optimizer's. A rule refuses an option that it
+ * does not use.
+ */
+typedef struct tg_optimizer_options {
+    size_t size;                 /**< `sizeof(tg_optimizer_options)`. */
+    double learning_rate;        /**< 0.01 by default for RMSprop, and 0.001 for the others. */
+    tg_optional weight_decay;    /**< 0.01 by default for AdamW, and 0 for the others. */
+    double momentum;             /**< For SGD and RMSprop. */
+    tg_optional beta1;           /**< For Adam and AdamW; 0.9 by default. */
+    double beta2;                /**< For Adam and AdamW; 0.999 by default. */
+    double alpha;                /**< For RMSprop; 0.99 by default. */
+    double eps;                  /**< For Adam, AdamW and RMSprop; 1e-8 by default. */
+    bool nesterov;               /**< For SGD with momentum. Not for a group. */
+    double loss_scale;           /**< Starts loss scaling at this factor, usually 65536. Not for a group. */
+    int64_t loss_scale_interval; /**< The steps without overflow after which the factor doubles; 2000 by default. */
+} tg_optimizer_options;
+
+/** Builds a tg_optimizer_options in place. */
+#define TG_OPTIMIZER(...) TG_OPTIONS(tg_optimizer_options, __VA_ARGS__)
+
+/** Stochastic gradient descent with a model's parameters as group 0, or NULL with an error raised. */
+TG_API tg_optimizer *tg_sgd(const tg_layer *model, const tg_optimizer_options *options);
+
+/** Adam, as tg_sgd(). */
+TG_API tg_optimizer *tg_adam(const tg_layer *model, const tg_optimizer_options *options);
+
+/** Adam with decoupled weight decay, as tg_sgd(). */
+TG_API tg_optimizer *tg_adamw(const tg_layer *model, const tg_optimizer_options *options);
+
+/** RMSprop, as tg_sgd(). */
+TG_API tg_optimizer *tg_rmsprop(const tg_layer *model, const tg_optimizer_options *options);
+
+/** An optimizer with no groups yet, or NULL with an error raised. */
+TG_API tg_optimizer *tg_optimizer_create(tg_context *context, tg_update_rule rule, const tg_optimizer_options *options);
+
+/** Adds a group of parameters. One that the optimizer already has moves to the new group, and keeps its state. */
+TG_API tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor *parameters, size_t count,
+                                        const tg_optimizer_options *options);
+
+/** tg_optimizer_add_group() with a layer's parameters. */
+TG_API tg_status tg_optimizer_add_layer(tg_optimizer *optimizer, const tg_layer *layer,
+                                        const tg_optimizer_options *options);
+
+/** Frees an optimizer and its state, or nothing for NULL. */
+TG_API void tg_optimizer_destroy(tg_optimizer *optimizer);
+
+/** Drops the parameters' gradients. Leave it out between batches to accumulate theirs. */
+TG_API void tg_optimizer_zero_grad(tg_optimizer *optimizer);
+
+/** Updates each parameter that holds a gradient. If it fails, no parameter and no state has changed. */
+TG_API tg_status tg_optimizer_step(tg_optimizer *optimizer);
+
+/** The context that the optimizer lives in. */
+TG_API tg_context *tg_optimizer_context(const tg_optimizer *optimizer);
+
+/** The number of groups. */
+TG_API size_t tg_optimizer_group_count(const tg_optimizer *optimizer);
+
+/** One setting of a group, or NaN with an error raised. */
+TG_API double tg_optimizer_get(const tg_optimizer *optimizer, size_t group, tg_update_setting setting);
+
+/** Changes one setting of a group. */
+TG_API tg_status tg_optimizer_set(tg_optimizer *optimizer, size_t group, tg_update_setting setting, double value);
+
+/** The settings, step counts, moments, master weights and loss scale, or NULL with an error raised. */
+TG_API tg_state_dict *tg_optimizer_state_dict(const tg_optimizer *optimizer);
+
+/** Scales the gradients so that their joint 2-norm is at most `max_norm`. Returns the norm that they had, as f64. */
+TG_API tg_tensor tg_clip_grad_norm(tg_optimizer *optimizer, double max_norm);
+
+/** Holds each element of the gradients within ±`bound`. */
+TG_API tg_status tg_clip_grad_value(tg_optimizer *optimizer, double bound);
+
+/**
+ * The loss times the optimizer's loss scale, to call backward on, so that small f16 gradients do not vanish. Clipping
+ * allows for the factor and the step divides it out. A step whose gradients overflowed changes no parameter, and
+ * halves the factor. Without the option `loss_scale` this returns the loss.
+ */
+TG_API tg_tensor tg_scale_loss(const tg_optimizer *optimizer, tg_tensor loss);
+
+/** The present loss scale: 1 without scaling, and NaN with an error raised. */
+TG_API double tg_optimizer_loss_scale(const tg_optimizer *optimizer);
+
+TG_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,123 @@
+/* Running a layer: its scope, mixed precision, the epilogue, and users' own layers. */
+#include "common/options.h"
+#include "nn/layer.h"
+#include "nn/support.h"
+
+static tg_dtype autocast_dtype(const tg_layer *layer) {
+    while (layer && layer->autocast == TG_F32)
+        layer = layer->parent;
+    return layer ? layer->autocast : TG_F32;
+}
+
+static tg_tensor cast_floating(tg_tensor x, tg_dtype dtype) {
+    return tg_is_none(x) || tg_dtype_of(x) == TG_I64 ? x : tgi_as_dtype(x, dtype);
+}
+
+tg_tensor tgi_weight(const tg_layer *layer, const char *name) {
+    tg_tensor weight = tgi_member_tensor(layer, name);
+    tg_dtype dtype = autocast_dtype(layer);
+    return dtype == TG_F32 ? weight : cast_floating(weight, dtype);
+}
+
+static tg_tensor apply_epilogue(tg_tensor y, const tg_forward_options *epilogue) {
+    if (!tg_is_none(epilogue->residual))
+        y = tg_add(y, epilogue->residual);
+    switch (epilogue->activation) {
+    case TG_RELU: return tg_relu(y);
+    case TG_SIGMOID: return tg_sigmoid(y);
+    case TG_TANH: return tg_tanh(y);
+    case TG_SILU: return tg_silu(y);
+    case TG_GELU: return tg_gelu(y);
+    default: return y;
+    }
+}
+
+/* Appends the layer's path to the pending error, unless a layer below it has done so. */
+static void name_in_error(const tg_layer *layer) {
+    static const char lead[] = " (in layer \"";
+    const tg_layer *root = layer;
+    while (root->parent)
+        root = root->parent;
+    char path[TGI_LONGEST_PATH], message[1024];
+    if (root == layer || strstr(tg_error(layer->context), lead) || !tgi_layer_path(root, layer, path))
+        return;
+    tg_status status = tg_error_status(layer->context);
+    snprintf(message, sizeof message, "%s", tg_error(layer->context));
+    tg_clear_error(layer->context);
+    tg_fail(layer->context, status, "%s%s%s\", %s)", message, lead, path, layer->type);
+}
+
+bool tgi_result_is_fresh(const tg_layer *layer, tg_tensor result) {
+    return !layer->composite || !tg_requires_grad(result);
+}
+
+tg_tensor tgi_run_layer(tg_layer *layer, tg_tensor x, tg_forward_options epilogue) {
+    tg_scope scope = tg_scope_begin(layer->context);
+    tg_tensor input = x;
+    tg_dtype dtype = autocast_dtype(layer);
+    if (dtype != TG_F32) {
+        input = cast_floating(x, dtype);
+        epilogue.residual = cast_floating(epilogue.residual, dtype);
+    }
+    tg_tensor y = layer->forward(layer, input, &epilogue);
+    y = apply_epilogue(y, &epilogue);
+    if (layer->autocast != TG_F32)
+        y = cast_floating(y, autocast_dtype(layer->parent));
+    /* Where no graph holds the buffer anyway, a handle of the caller's own lets a container free it early. */
+    if (layer->composite && !tgi_same_handle(x, y) && !tg_requires_grad(y))
+        y = tg_detach(y);
+    if (layer->tracing) {
+        layer->traced = true;
+        layer->traced_shape = tg_shape(y);
+    }
+    y = tg_keep(y);
+    tg_scope_end(scope);
+    if (tg_error_status(layer->context) == TG_OK)
+        return y;
+    name_in_error(layer);
+    return tg_poison(layer->context);
+}
+
+tg_tensor tg_forward_with(tg_layer *layer, tg_tensor x, const tg_forward_options *options) {
+    tg_context *context = layer ? layer->context : x.context;
+    tg_forward_options epilogue;
+    if (!tgi_read_options(context, "forward", &epilogue, sizeof epilogue, options))
+        return tg_poison(context);
+    if (!layer)
+        tg_fail(context, TG_ERROR_ARGUMENT, "forward: the layer is NULL");
+    else if (x.context != context || !tg_is_valid(x))
+        tg_fail(context, TG_ERROR_HANDLE, "forward: the input of %s is not a live tensor of its context", layer->type);
+    else if ((unsigned)epilogue.activation > TG_GELU)
+        tg_fail(context, TG_ERROR_ARGUMENT, "forward: %d is no activation", (int)epilogue.activation);
+    else if (tg_error_status(context) == TG_OK)
+        return tgi_run_layer(layer, x, epilogue);
+    return tg_poison(context);
+}
+
+tg_tensor tg_forward(tg_layer *layer, tg_tensor x) { return tg_forward_with(layer, x, NULL); }
+
+static tg_tensor user_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
+    (void)epilogue;
+    tg_tensor y = layer->user.forward ? layer->user.forward(layer, x) : TG_NONE;
+    if (y.context == layer->context && tg_is_valid(y))
+        return y;
+    if (layer->user.forward)
+        tg_fail(layer->context, TG_ERROR_HANDLE, "forward: %s returned no live tensor of its context", layer->type);
+    else
+        tg_fail(layer->context, TG_ERROR_STATE, "forward: %s was defined without a forward function", layer->type);
+    return tg_poison(layer->context);
+}
+
+tg_layer *tg_layer_create(tg_context *context, const tg_layer_definition *definition) {
+    tg_layer_definition user;
+    if (!tgi_read_options(context, "layer_create", &user, sizeof user, definition))
+        return NULL;
+    tg_layer *layer = tgi_layer_new(context, user.type ? user.type : "Layer", user_forward, NULL, 0);
+    if (layer) {
+        layer->user = user;
+        layer->composite = true;
+    } else if (user.destroy) {
+        user.destroy(user.state);
+    }
+    return layer;
+}

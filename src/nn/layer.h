@@ -1,0 +1,77 @@
+/* What the layers share. */
+#ifndef TGI_NN_LAYER_H
+#define TGI_NN_LAYER_H
+
+#include <tapegrad/core.h>
+#include <tapegrad/nn.h>
+
+#define TGI_LONGEST_PATH 512
+
+/* A parameter or other tensor of one layer. */
+typedef struct tgi_member {
+    struct tgi_member *next;
+    tg_tensor tensor;
+    tg_state_role role;
+    bool at_least_f32;
+    char name[];
+} tgi_member;
+
+/* Computes a layer. It clears each part of the epilogue that it applied, and the caller applies the rest. */
+typedef tg_tensor (*tgi_forward)(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue);
+
+struct tg_layer {
+    tg_context *context;
+    tg_layer *parent, *children, *next;
+    tgi_member *members;
+    char *name;
+    char type[48];
+    tgi_forward forward;
+    tg_activation activation; /* Set in a layer that is only this activation, which another op can apply for it. */
+    tg_dtype autocast;        /* TG_F32 when off. */
+    bool training;
+    bool composite; /* Its result may be a handle that someone else holds. */
+    bool tracing;   /* A summary is running. */
+    bool traced;
+    tg_dims traced_shape;
+    tg_layer_definition user;
+    max_align_t settings[];
+};
+
+/* A layer with a copy of `settings`, or NULL with an error raised. */
+tg_layer *tgi_layer_new(tg_context *context, const char *type, tgi_forward forward, const void *settings,
+                        size_t settings_size);
+
+/* Ends a constructor: the layer, or NULL after destroying it if an error is pending. */
+tg_layer *tgi_layer_finish(tg_layer *layer);
+
+/* Takes over the tensor, also when it returns NULL. */
+tgi_member *tgi_add_member(tg_layer *layer, const char *name, tg_tensor tensor, tg_state_role role);
+
+/* One of the layer's own tensors, or TG_NONE. */
+tg_tensor tgi_member_tensor(const tg_layer *layer, const char *name);
+
+/* The same in the dtype that the layer computes in. */
+tg_tensor tgi_weight(const tg_layer *layer, const char *name);
+
+/* The layer after `layer` when `root` and all below it are listed parents first, or NULL. */
+tg_layer *tgi_next_layer(const tg_layer *root, const tg_layer *layer);
+
+/* Writes the path from `root` down to `layer`. Returns false if it does not fit. */
+bool tgi_layer_path(const tg_layer *root, const tg_layer *layer, char path[TGI_LONGEST_PATH]);
+
+/* The first member below `root` with the same tensor, which is `member` itself unless the tensor is shared. */
+tgi_member *tgi_first_holder(const tg_layer *root, const tgi_member *member);
+
+/* tg_forward_with() after its checks. */
+tg_tensor tgi_run_layer(tg_layer *layer, tg_tensor x, tg_forward_options epilogue);
+
+/* Whether the caller of tgi_run_layer() holds the only handle to a result that is not the input. */
+bool tgi_result_is_fresh(const tg_layer *layer, tg_tensor result);
+
+/* Gives the layer a random stream: a tensor "random_state", to pass as tg_dropout()'s counter with the key 0. */
+void tgi_add_random_state(tg_layer *layer);
+
+/* Raises an error unless a constructor's argument is at least 1. */
+bool tgi_check_positive(tg_context *context, const char *caller, const char *argument, int64_t value);
+
+#endif

@@ -1,0 +1,132 @@
+/* Linear, convolution and embedding layers. */
+#include "common/options.h"
+#include "nn/layer.h"
+
+#include <math.h>
+
+/* PyTorch draws both tensors uniformly within ±1/sqrt(fan_in), and takes fan_in from all axes but the first. */
+static tg_layer *with_weight_and_bias(tg_layer *layer, tg_dims shape, int64_t outputs, bool no_bias) {
+    if (!layer)
+        return NULL;
+    tg_context *context = layer->context;
+    double fan_in = 1;
+    for (int axis = 1; axis < shape.count; axis++)
+        fan_in *= (double)shape.at[axis];
+    double bound = 1 / sqrt(fan_in);
+    tg_key key = tg_next_key(context);
+    tg_layer_add_parameter(layer, "weight", tg_uniform(context, TG_F32, shape, -bound, bound, tg_derive_key(key, 0)));
+    if (!no_bias)
+        tg_layer_add_parameter(layer, "bias",
+                               tg_uniform(context, TG_F32, TG_DIMS(outputs), -bound, bound, tg_derive_key(key, 1)));
+    return tgi_layer_finish(layer);
+}
+
+/* These ops have no residual, and an activation must follow one. */
+static tg_activation take_activation(tg_forward_options *epilogue) {
+    if (!tg_is_none(epilogue->residual))
+        return TG_NO_ACTIVATION;
+    tg_activation activation = epilogue->activation;
+    epilogue->activation = TG_NO_ACTIVATION;
+    return activation;
+}
+
+static tg_tensor linear_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
+    tg_tensor weight = tgi_weight(layer, "weight"), bias = tgi_weight(layer, "bias");
+    return tg_linear(x, weight, bias, TG_LINEAR(.activation = take_activation(epilogue)));
+}
+
+tg_layer *tg_nn_linear(tg_context *context, int64_t inputs, int64_t outputs, const tg_nn_linear_options *options) {
+    tg_nn_linear_options given;
+    if (!tgi_read_options(context, "nn_linear", &given, sizeof given, options) ||
+        !tgi_check_positive(context, "nn_linear", "inputs", inputs) ||
+        !tgi_check_positive(context, "nn_linear", "outputs", outputs))
+        return NULL;
+    tg_layer *layer = tgi_layer_new(context, "Linear", linear_forward, NULL, 0);
+    return with_weight_and_bias(layer, TG_DIMS(outputs, inputs), outputs, given.no_bias);
+}
+
+typedef struct conv_settings {
+    tg_conv_options options;
+    bool transposed;
+} conv_settings;
+
+static tg_tensor conv_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
+    conv_settings settings = *(const conv_settings *)layer->settings;
+    settings.options.activation = take_activation(epilogue);
+    tg_tensor weight = tgi_weight(layer, "weight"), bias = tgi_weight(layer, "bias");
+    return (settings.transposed ? tg_conv_transpose : tg_conv)(x, weight, bias, &settings.options);
+}
+
+static bool check_conv(tg_context *context, const char *caller, int64_t inputs, int64_t outputs, tg_dims kernel,
+                       int64_t groups) {
+    if (kernel.count < 1 || kernel.count > 3) {
+        tg_fail(context, TG_ERROR_ARGUMENT, "%s: the kernel has %d axes; the spatial rank must be 1 to 3", caller,
+                kernel.count);
+        return false;
+    }
+    for (int axis = 0; axis < kernel.count; axis++)
+        if (!tgi_check_positive(context, caller, "an entry of the kernel", kernel.at[axis]))
+            return false;
+    if (!tgi_check_positive(context, caller, "inputs", inputs) ||
+        !tgi_check_positive(context, caller, "outputs", outputs) ||
+        !tgi_check_positive(context, caller, "groups", groups))
+        return false;
+    if (inputs % groups || outputs % groups)
+        tg_fail(context, TG_ERROR_ARGUMENT, "%s: %lld groups do not divide both %lld inputs and %lld outputs", caller,
+                (long long)groups, (long long)inputs, (long long)outputs);
+    return tg_error_status(context) == TG_OK;
+}
+
+static tg_layer *conv_layer(tg_context *context, bool transposed, int64_t inputs, int64_t outputs, tg_dims kernel,
+                            const tg_nn_conv_options *options) {
+    const char *caller = transposed ? "nn_conv_transpose" : "nn_conv";
+    tg_nn_conv_options given;
+    if (!tgi_read_options(context, caller, &given, sizeof given, options))
+        return NULL;
+    int64_t groups = given.groups ? given.groups : 1;
+    if (!check_conv(context, caller, inputs, outputs, kernel, groups))
+        return NULL;
+    conv_settings settings = {*TG_CONV(.stride = given.stride, .padding = given.padding, .dilation = given.dilation,
+                                       .output_padding = given.output_padding, .groups = groups),
+                              transposed};
+    tg_dims shape = transposed ? TG_DIMS(inputs, outputs / groups) : TG_DIMS(outputs, inputs / groups);
+    for (int axis = 0; axis < kernel.count; axis++)
+        shape.at[shape.count++] = kernel.at[axis];
+    char type[32];
+    snprintf(type, sizeof type, "Conv%s%dd", transposed ? "Transpose" : "", kernel.count);
+    tg_layer *layer = tgi_layer_new(context, type, conv_forward, &settings, sizeof settings);
+    return with_weight_and_bias(layer, shape, outputs, given.no_bias);
+}
+
+tg_layer *tg_nn_conv(tg_context *context, int64_t inputs, int64_t outputs, tg_dims kernel,
+                     const tg_nn_conv_options *options) {
+    return conv_layer(context, false, inputs, outputs, kernel, options);
+}
+
+tg_layer *tg_nn_conv_transpose(tg_context *context, int64_t inputs, int64_t outputs, tg_dims kernel,
+                               const tg_nn_conv_options *options) {
+    return conv_layer(context, true, inputs, outputs, kernel, options);
+}
+
+static tg_tensor embedding_forward(tg_layer *layer, tg_tensor indices, tg_forward_options *epilogue) {
+    (void)epilogue;
+    tg_tensor weight = tgi_weight(layer, "weight");
+    tg_dims shape = tg_shape(indices);
+    if (shape.count == TG_MAX_RANK) {
+        tg_fail(layer->context, TG_ERROR_ARGUMENT, "embedding: the indices have rank %d; the most is %d", shape.count,
+                TG_MAX_RANK - 1);
+        return tg_poison(layer->context);
+    }
+    shape.at[shape.count++] = tg_size(weight, 1);
+    tg_tensor listed = tg_reshape(indices, TG_DIMS((int64_t)tg_numel(indices)));
+    return tg_reshape(tg_index_select(weight, listed, 0), shape);
+}
+
+tg_layer *tg_nn_embedding(tg_context *context, int64_t count, int64_t width) {
+    if (!tgi_check_positive(context, "nn_embedding", "count", count) ||
+        !tgi_check_positive(context, "nn_embedding", "width", width))
+        return NULL;
+    tg_layer *layer = tgi_layer_new(context, "Embedding", embedding_forward, NULL, 0);
+    tg_layer_add_parameter(layer, "weight", tg_randn(context, TG_F32, TG_DIMS(count, width), tg_next_key(context)));
+    return tgi_layer_finish(layer);
+}

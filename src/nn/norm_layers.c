@@ -1,0 +1,97 @@
+/* Batch, layer and group norm. */
+#include "common/options.h"
+#include "nn/layer.h"
+
+typedef struct norm_settings {
+    tg_nn_norm_options options;
+    tg_dims shape; /* Of the weight. */
+    int64_t groups;
+} norm_settings;
+
+/* The ops need a weight, so a layer without one passes the neutral value. */
+static tg_tensor weight_or(const tg_layer *layer, const char *name, tg_tensor x, double neutral) {
+    const norm_settings *settings = (const norm_settings *)layer->settings;
+    tg_tensor weight = tgi_weight(layer, name);
+    return tg_is_none(weight) ? tg_full(layer->context, tg_dtype_of(x), settings->shape, neutral) : weight;
+}
+
+static tg_tensor batch_norm_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
+    const tg_nn_norm_options *options = &((const norm_settings *)layer->settings)->options;
+    bool tracks = !options->no_running_stats, training = tg_layer_is_training(layer);
+    tg_batch_norm_options call =
+        *TG_BATCH_NORM(.eval = tracks && !training, .eps = options->eps, .momentum = options->momentum);
+    /* The op takes no residual that needs broadcasting. */
+    if (tg_is_none(epilogue->residual) || tg_dims_equal(tg_shape(epilogue->residual), tg_shape(x))) {
+        call.activation = epilogue->activation;
+        call.residual = epilogue->residual;
+        *epilogue = (tg_forward_options){0};
+    }
+    tg_tensor weight = weight_or(layer, "weight", x, 1), bias = weight_or(layer, "bias", x, 0);
+    tg_tensor y = tg_batch_norm(x, weight, bias, tgi_member_tensor(layer, "running_mean"),
+                                tgi_member_tensor(layer, "running_var"), &call);
+    if (tracks && training)
+        tg_increment(tgi_member_tensor(layer, "num_batches_tracked"), 1);
+    return y;
+}
+
+static tg_tensor sample_norm_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
+    (void)epilogue;
+    const norm_settings *settings = (const norm_settings *)layer->settings;
+    const tg_norm_options *options = TG_NORM(.eps = settings->options.eps);
+    tg_tensor weight = weight_or(layer, "weight", x, 1), bias = tgi_weight(layer, "bias");
+    return settings->groups ? tg_group_norm(x, weight, bias, settings->groups, options)
+                            : tg_layer_norm(x, weight, bias, options);
+}
+
+static tg_layer *norm_layer(tg_context *context, const char *caller, const char *type, tgi_forward forward,
+                            norm_settings settings, const tg_nn_norm_options *options) {
+    tg_nn_norm_options *given = &settings.options;
+    if (!tgi_read_options(context, caller, given, sizeof *given, options))
+        return NULL;
+    if (forward != batch_norm_forward && (given->momentum.set || given->no_running_stats))
+        tg_fail(context, TG_ERROR_ARGUMENT, "%s: momentum and no_running_stats are for batch norm only", caller);
+    tg_layer *layer = tgi_layer_new(context, type, forward, &settings, sizeof settings);
+    if (!given->no_affine)
+        tg_layer_add_parameter(layer, "weight", tg_ones(context, TG_F32, settings.shape));
+    if (!given->no_affine && !given->no_bias)
+        tg_layer_add_parameter(layer, "bias", tg_zeros(context, TG_F32, settings.shape));
+    return tgi_layer_finish(layer);
+}
+
+static void add_statistic(tg_layer *layer, const char *name, int64_t channels, double value) {
+    tg_tensor start = tg_full(layer->context, TG_F32, TG_DIMS(channels), value);
+    tgi_member *member = tgi_add_member(layer, name, start, TG_STATE_BUFFER);
+    if (member)
+        member->at_least_f32 = true;
+}
+
+tg_layer *tg_nn_batch_norm(tg_context *context, int64_t channels, const tg_nn_norm_options *options) {
+    if (!tgi_check_positive(context, "nn_batch_norm", "channels", channels))
+        return NULL;
+    norm_settings settings = {.shape = TG_DIMS(channels)};
+    tg_layer *layer = norm_layer(context, "nn_batch_norm", "BatchNorm", batch_norm_forward, settings, options);
+    if (layer && !((const norm_settings *)layer->settings)->options.no_running_stats) {
+        add_statistic(layer, "running_mean", channels, 0);
+        add_statistic(layer, "running_var", channels, 1);
+        tg_layer_add_buffer(layer, "num_batches_tracked", tg_scalar(context, TG_I64, 0));
+    }
+    return tgi_layer_finish(layer);
+}
+
+tg_layer *tg_nn_layer_norm(tg_context *context, tg_dims shape, const tg_nn_norm_options *options) {
+    if (!tgi_check_positive(context, "nn_layer_norm", "the shape's rank", shape.count))
+        return NULL;
+    norm_settings settings = {.shape = shape};
+    return norm_layer(context, "nn_layer_norm", "LayerNorm", sample_norm_forward, settings, options);
+}
+
+tg_layer *tg_nn_group_norm(tg_context *context, int64_t groups, int64_t channels, const tg_nn_norm_options *options) {
+    if (!tgi_check_positive(context, "nn_group_norm", "groups", groups) ||
+        !tgi_check_positive(context, "nn_group_norm", "channels", channels))
+        return NULL;
+    if (channels % groups)
+        tg_fail(context, TG_ERROR_ARGUMENT, "nn_group_norm: %lld groups do not divide %lld channels", (long long)groups,
+                (long long)channels);
+    norm_settings settings = {.shape = TG_DIMS(channels), .groups = groups};
+    return norm_layer(context, "nn_group_norm", "GroupNorm", sample_norm_forward, settings, options);
+}

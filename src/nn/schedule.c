@@ -1,0 +1,174 @@
+/* Learning-rate schedules. Each is a function of its position, which with the first rates is all of its state. */
+#include "common/options.h"
+#include "nn/layer.h"
+#include "nn/support.h"
+
+#include <math.h>
+#include <tapegrad/schedule.h>
+
+#define PI 3.14159265358979323846
+
+typedef struct curve {
+    const char *name;
+    double (*rate)(const struct curve *curve, double base, int64_t position);
+    double (*momentum)(const struct curve *curve, int64_t position); /* Optional. */
+    int64_t steps;
+    double number; /* gamma, or the final rate. */
+    tg_one_cycle_options cycle;
+    double (*factor)(void *user, int64_t step);
+    void *user;
+} curve;
+
+struct tg_schedule {
+    tg_context *context;
+    tg_optimizer *optimizer;
+    curve curve;
+    tg_tensor position, base_rates;
+    size_t group_count;
+    double rates[]; /* Room to read `base_rates` into. */
+};
+
+static double between(double from, double to, double progress, bool linear) {
+    return linear ? from + (to - from) * progress : to + (from - to) / 2 * (1 + cos(PI * progress));
+}
+
+static double step_rate(const curve *steps, double base, int64_t position) {
+    int64_t periods = position / steps->steps;
+    return base * pow(steps->number, (double)periods);
+}
+
+static double cosine_rate(const curve *cosine, double base, int64_t position) {
+    return between(base, cosine->number, fmin((double)position / (double)cosine->steps, 1), false);
+}
+
+static double along_cycle(const curve *one_cycle, int64_t position, double first, double peak, double last) {
+    double at = (double)position, end = (double)one_cycle->steps - 1;
+    double turn = tgi_value_or(one_cycle->cycle.rise, 0.3) * (double)one_cycle->steps - 1;
+    if (at <= turn)
+        return turn > 0 ? between(first, peak, at / turn, one_cycle->cycle.linear) : peak;
+    return at >= end ? last : between(peak, last, (at - turn) / (end - turn), one_cycle->cycle.linear);
+}
+
+static double one_cycle_rate(const curve *one_cycle, double base, int64_t position) {
+    double first = base / one_cycle->cycle.start_divisor;
+    return along_cycle(one_cycle, position, first, base, first / one_cycle->cycle.final_divisor);
+}
+
+static double one_cycle_momentum(const curve *one_cycle, int64_t position) {
+    double outer = tgi_value_or(one_cycle->cycle.outer_momentum, 0.95);
+    return along_cycle(one_cycle, position, outer, tgi_value_or(one_cycle->cycle.peak_momentum, 0.85), outer);
+}
+
+static double lambda_rate(const curve *lambda, double base, int64_t position) {
+    return base * lambda->factor(lambda->user, position);
+}
+
+static tg_status move_to(tg_schedule *schedule, int64_t position) {
+    const curve *shape = &schedule->curve;
+    tg_read(schedule->base_rates, TG_F64, schedule->rates, schedule->group_count);
+    for (size_t i = 0; i < schedule->group_count && tg_error_status(schedule->context) == TG_OK; i++) {
+        if (shape->momentum)
+            tg_optimizer_set(schedule->optimizer, i, TG_SETTING_MOMENTUM, shape->momentum(shape, position));
+        double rate = shape->rate(shape, schedule->rates[i], position);
+        tg_optimizer_set(schedule->optimizer, i, TG_SETTING_LEARNING_RATE, rate);
+    }
+    return tg_write(schedule->position, TG_I64, &position, 1);
+}
+
+static tg_schedule *create(tg_optimizer *optimizer, curve shape) {
+    tg_context *context = tg_optimizer_context(optimizer);
+    size_t groups = tg_optimizer_group_count(optimizer);
+    if (!groups)
+        tg_fail(context, TG_ERROR_STATE, "%s: the optimizer has no groups yet", shape.name);
+    if (tg_error_status(context) != TG_OK)
+        return NULL;
+    tg_schedule *schedule = tg_allocate(context, 1, sizeof *schedule + groups * sizeof(double));
+    if (!schedule)
+        return NULL;
+    *schedule = (tg_schedule){.context = context, .optimizer = optimizer, .curve = shape, .group_count = groups};
+    for (size_t i = 0; i < groups; i++)
+        schedule->rates[i] = tg_optimizer_get(optimizer, i, TG_SETTING_LEARNING_RATE);
+    schedule->base_rates = tg_persist(tg_from_host(context, TG_F64, TG_DIMS((int64_t)groups), schedule->rates));
+    schedule->position = tg_persist(tg_scalar(context, TG_I64, 0));
+    if (move_to(schedule, 0) == TG_OK)
+        return schedule;
+    tg_schedule_destroy(schedule);
+    return NULL;
+}
+
+static void require(const tg_optimizer *optimizer, bool holds, const char *what, double value, const char *range) {
+    if (!holds)
+        tg_fail(tg_optimizer_context(optimizer), TG_ERROR_ARGUMENT, "%s is %g; it must be %s", what, value, range);
+}
+
+tg_schedule *tg_step_lr(tg_optimizer *optimizer, int64_t period, double gamma) {
+    tgi_check_positive(tg_optimizer_context(optimizer), "step_lr", "period", period);
+    require(optimizer, gamma >= 0 && isfinite(gamma), "step_lr: gamma", gamma, "finite and at least 0");
+    return create(optimizer, (curve){.name = "step_lr", .rate = step_rate, .steps = period, .number = gamma});
+}
+
+tg_schedule *tg_cosine_lr(tg_optimizer *optimizer, int64_t total_steps, double final_rate) {
+    tgi_check_positive(tg_optimizer_context(optimizer), "cosine_lr", "total_steps", total_steps);
+    require(optimizer, final_rate >= 0 && isfinite(final_rate), "cosine_lr: final_rate", final_rate,
+            "finite and at least 0");
+    return create(optimizer,
+                  (curve){.name = "cosine_lr", .rate = cosine_rate, .steps = total_steps, .number = final_rate});
+}
+
+tg_schedule *tg_one_cycle_lr(tg_optimizer *optimizer, int64_t total_steps, const tg_one_cycle_options *options) {
+    curve shape = {.name = "one_cycle_lr", .rate = one_cycle_rate, .steps = total_steps};
+    tg_one_cycle_options *cycle = &shape.cycle;
+    if (!tgi_read_options(tg_optimizer_context(optimizer), shape.name, cycle, sizeof *cycle, options))
+        return NULL;
+    cycle->start_divisor = cycle->start_divisor != 0 ? cycle->start_divisor : 25;
+    cycle->final_divisor = cycle->final_divisor != 0 ? cycle->final_divisor : 1e4;
+    shape.momentum = cycle->constant_momentum ? NULL : one_cycle_momentum;
+    double rise = tgi_value_or(cycle->rise, 0);
+    double peak = tgi_value_or(cycle->peak_momentum, 0), outer = tgi_value_or(cycle->outer_momentum, 0);
+    tgi_check_positive(tg_optimizer_context(optimizer), shape.name, "total_steps", total_steps);
+    require(optimizer, rise >= 0 && rise <= 1, "one_cycle_lr: rise", rise, "in [0, 1]");
+    require(optimizer, cycle->start_divisor > 0, "one_cycle_lr: start_divisor", cycle->start_divisor, "positive");
+    require(optimizer, cycle->final_divisor > 0, "one_cycle_lr: final_divisor", cycle->final_divisor, "positive");
+    require(optimizer, peak >= 0 && peak < 1, "one_cycle_lr: peak_momentum", peak, "in [0, 1)");
+    require(optimizer, outer >= 0 && outer < 1, "one_cycle_lr: outer_momentum", outer, "in [0, 1)");
+    return create(optimizer, shape);
+}
+
+tg_schedule *tg_lambda_lr(tg_optimizer *optimizer, double (*factor)(void *user, int64_t step), void *user) {
+    if (!factor)
+        tg_fail(tg_optimizer_context(optimizer), TG_ERROR_ARGUMENT, "lambda_lr: the function is NULL");
+    return create(optimizer, (curve){.name = "lambda_lr", .rate = lambda_rate, .factor = factor, .user = user});
+}
+
+int64_t tg_schedule_position(const tg_schedule *schedule) {
+    int64_t position = 0;
+    return schedule && tg_read(schedule->position, TG_I64, &position, 1) == TG_OK ? position : -1;
+}
+
+tg_status tg_schedule_step(tg_schedule *schedule) {
+    if (!schedule)
+        return tg_error_status(NULL);
+    int64_t position = tg_schedule_position(schedule);
+    if (position < 0 || position == INT64_MAX)
+        return tg_fail(schedule->context, TG_ERROR_STATE, "schedule_step: the position %lld is out of range",
+                       (long long)position);
+    return move_to(schedule, position + 1);
+}
+
+static void list_state(tgi_dict_builder *builder, const void *owner) {
+    const tg_schedule *schedule = owner;
+    tgi_dict_add(builder, schedule->position, TG_STATE_BUFFER, "%s.position", schedule->curve.name);
+    tgi_dict_add(builder, schedule->base_rates, TG_STATE_BUFFER, "%s.base_rates", schedule->curve.name);
+}
+
+tg_state_dict *tg_schedule_state_dict(const tg_schedule *schedule) {
+    return schedule ? tgi_dict_build(schedule->context, list_state, schedule) : NULL;
+}
+
+void tg_schedule_destroy(tg_schedule *schedule) {
+    if (!schedule)
+        return;
+    tg_release(schedule->position);
+    tg_release(schedule->base_rates);
+    tg_free(schedule);
+}

@@ -1,0 +1,54 @@
+/* The sequential container. */
+#include "nn/layer.h"
+#include "nn/support.h"
+
+static tg_tensor sequential_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
+    bool x_is_ours = false;
+    for (tg_layer *child = layer->children, *next; child; child = next) {
+        tg_forward_options fused = {0};
+        next = child->next;
+        if (!next) {
+            fused = *epilogue;
+            *epilogue = (tg_forward_options){0};
+        } else if (next->activation && !layer->tracing) {
+            fused.activation = next->activation;
+            next = next->next;
+        }
+        tg_tensor y = tgi_run_layer(child, x, fused);
+        if (tg_error_status(layer->context) != TG_OK)
+            return y;
+        if (tgi_same_handle(x, y))
+            continue;
+        if (x_is_ours)
+            tg_release(x);
+        x_is_ours = tgi_result_is_fresh(child, y);
+        x = y;
+    }
+    return x;
+}
+
+static bool is_listed(const tg_layer *layer, tg_layer *const *layers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (layers[i] == layer)
+            return true;
+    return false;
+}
+
+tg_layer *tg_nn_sequential(tg_context *context, tg_layer *const *layers, size_t count) {
+    if (!layers && count) {
+        tg_fail(context, TG_ERROR_ARGUMENT, "nn_sequential: the list of %zu layers is NULL", count);
+        return NULL;
+    }
+    tg_layer *sequential = tgi_layer_new(context, "Sequential", sequential_forward, NULL, 0);
+    if (sequential)
+        sequential->composite = true;
+    for (size_t i = 0; i < count; i++) {
+        if (!layers[i])
+            tg_fail(context, TG_ERROR_ARGUMENT, "nn_sequential: layer %zu is NULL", i);
+        else if (is_listed(layers[i], layers, i))
+            tg_fail(context, TG_ERROR_ARGUMENT, "nn_sequential: layer %zu is listed twice; create another", i);
+        else
+            tg_layer_add(sequential, NULL, layers[i]);
+    }
+    return tgi_layer_finish(sequential);
+}

@@ -1,0 +1,99 @@
+/* A model's table of shapes and parameter counts. */
+#include "nn/layer.h"
+
+#include <string.h>
+
+#define DEEPEST_INDENT 32
+
+typedef struct parameter_counts {
+    uint64_t all, trainable, bytes;
+} parameter_counts;
+
+static parameter_counts count_parameters(const tg_layer *root) {
+    parameter_counts counts = {0};
+    for (const tg_layer *layer = root; layer; layer = tgi_next_layer(root, layer)) {
+        for (const tgi_member *member = layer->members; member; member = member->next) {
+            if (member->role != TG_STATE_PARAMETER || tgi_first_holder(root, member) != member)
+                continue;
+            size_t elements = tg_numel(member->tensor);
+            counts.all += elements;
+            counts.trainable += tg_requires_grad(member->tensor) ? elements : 0;
+            counts.bytes += elements * tg_dtype_size(tg_dtype_of(member->tensor));
+        }
+    }
+    return counts;
+}
+
+uint64_t tg_layer_parameter_count(const tg_layer *layer) { return count_parameters(layer).all; }
+
+typedef struct cell {
+    char text[160];
+} cell;
+
+static cell with_commas(uint64_t number) {
+    char digits[24];
+    int count = snprintf(digits, sizeof digits, "%llu", (unsigned long long)number);
+    cell result = {{0}};
+    for (int i = 0, end = 0; i < count; i++) {
+        if (i && (count - i) % 3 == 0)
+            result.text[end++] = ',';
+        result.text[end++] = digits[i];
+    }
+    return result;
+}
+
+static cell label(const tg_layer *root, const tg_layer *layer) {
+    int indent = 0;
+    for (const tg_layer *at = layer; at != root && indent < DEEPEST_INDENT; at = at->parent)
+        indent += 2;
+    cell result;
+    snprintf(result.text, sizeof result.text, "%*s%.64s%s%s", indent, "", indent ? layer->name : "", indent ? ": " : "",
+             layer->type);
+    return result;
+}
+
+static tg_dims_text output_shape(const tg_layer *layer) {
+    return layer->traced ? tg_dims_format(layer->traced_shape) : (tg_dims_text){"-"};
+}
+
+static int wider(int width, const char *text) { return (int)strlen(text) > width ? (int)strlen(text) : width; }
+
+static void print_table(const tg_layer *root, FILE *stream) {
+    int label_width = wider(0, "Layer"), shape_width = wider(0, "Output shape");
+    for (const tg_layer *layer = root; layer; layer = tgi_next_layer(root, layer)) {
+        label_width = wider(label_width, label(root, layer).text);
+        shape_width = wider(shape_width, output_shape(layer).text);
+    }
+    fprintf(stream, "%-*s  %-*s  %13s\n", label_width, "Layer", shape_width, "Output shape", "Parameters");
+    for (const tg_layer *layer = root; layer; layer = tgi_next_layer(root, layer))
+        fprintf(stream, "%-*s  %-*s  %13s\n", label_width, label(root, layer).text, shape_width,
+                output_shape(layer).text, with_commas(count_parameters(layer).all).text);
+    parameter_counts counts = count_parameters(root);
+    fprintf(stream, "%s parameters (%s trainable), %s KiB\n", with_commas(counts.all).text,
+            with_commas(counts.trainable).text, with_commas((counts.bytes + 1023) / 1024).text);
+}
+
+static void set_tracing(tg_layer *root, bool tracing) {
+    for (tg_layer *layer = root; layer; layer = tgi_next_layer(root, layer)) {
+        layer->tracing = tracing;
+        layer->traced = false;
+    }
+}
+
+tg_status tg_layer_summary(tg_layer *layer, tg_tensor example, FILE *stream) {
+    tg_context *context = layer ? layer->context : example.context;
+    if (!layer || !stream)
+        return tg_fail(context, TG_ERROR_ARGUMENT, "layer_summary: the %s is NULL", layer ? "stream" : "layer");
+    set_tracing(layer, true);
+    tg_scope scope = tg_no_grad_begin(context);
+    if (!tg_is_none(example))
+        tg_forward(layer, example);
+    tg_scope_end(scope);
+    if (tg_error_status(context) == TG_OK) {
+        print_table(layer, stream);
+        if (fflush(stream) != 0 || ferror(stream))
+            tg_fail(context, TG_ERROR_IO, "layer_summary: cannot write to the stream");
+    }
+    set_tracing(layer, false);
+    return tg_error_status(context);
+}

@@ -1,0 +1,36 @@
+/* Small helpers for the layers and the optimizers. */
+#ifndef TGI_NN_SUPPORT_H
+#define TGI_NN_SUPPORT_H
+
+#include <tapegrad/core.h>
+#include <tapegrad/layer.h>
+
+static inline bool tgi_same_handle(tg_tensor a, tg_tensor b) { return a.context == b.context && a.id == b.id; }
+
+static inline bool tgi_is_16_bit(tg_dtype dtype) { return dtype == TG_F16 || dtype == TG_BF16; }
+
+/* x itself if it has the dtype already. */
+static inline tg_tensor tgi_as_dtype(tg_tensor x, tg_dtype dtype) {
+    return tg_dtype_of(x) == dtype ? x : tg_cast(x, dtype);
+}
+
+static inline void tgi_release_if_any(tg_tensor tensor) {
+    if (!tg_is_none(tensor))
+        tg_release(tensor);
+}
+
+/* Collects a state dict in two passes: the first measures it, and the second fills one block. */
+typedef struct tgi_dict_builder {
+    tg_state_entry *entries;
+    char *names;
+    size_t count, name_bytes;
+} tgi_dict_builder;
+
+/* Skips TG_NONE. */
+void tgi_dict_add(tgi_dict_builder *builder, tg_tensor tensor, tg_state_role role, const char *name_format, ...)
+    TG_PRINTF(4, 5);
+
+tg_state_dict *tgi_dict_build(tg_context *context, void (*list)(tgi_dict_builder *builder, const void *owner),
+                              const void *owner);
+
+#endif
