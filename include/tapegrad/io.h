@@ -4,6 +4,7 @@
 #ifndef TAPEGRAD_IO_H
 #define TAPEGRAD_IO_H
 
+#include <tapegrad/checkpoint.h>
 #include <tapegrad/dataset.h>
 #include <tapegrad/image.h>
 #include <tapegrad/loader.h>

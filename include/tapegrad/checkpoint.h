@@ -1,0 +1,62 @@
+/** @file
+ * Weight files and checkpoints. Part of the io library.
+ *
+ * Both are safetensors files. Saving is atomic: a kill or a full disk leaves the previous file whole. Loading writes
+ * into the tensors that exist, so optimizers and captured steps stay valid, and changes nothing unless it succeeds.
+ */
+#ifndef TAPEGRAD_CHECKPOINT_H
+#define TAPEGRAD_CHECKPOINT_H
+
+#include <tapegrad/loader.h>
+#include <tapegrad/schedule.h>
+
+TG_BEGIN_DECLARATIONS
+
+/** Saves a model's parameters and buffers under the names and in the layouts of PyTorch's `state_dict()`. */
+TG_API tg_status tg_save_weights(const tg_layer *model, const char *path);
+
+/** Options of tg_load_weights(). */
+typedef struct tg_weights_options {
+    size_t size;           /**< `sizeof(tg_weights_options)`. */
+    const char *prefix;    /**< Reads only the tensors whose names start with this, such as "encoder.", without it. */
+    bool allow_missing;    /**< A tensor that the file lacks keeps its value. */
+    bool allow_unexpected; /**< Passes over the file's tensors that the model lacks. */
+    bool allow_misshaped;  /**< A tensor that has another shape in the file keeps its value. */
+} tg_weights_options;
+
+/** Builds a tg_weights_options in place. */
+#define TG_WEIGHTS(...) TG_OPTIONS(tg_weights_options, __VA_ARGS__)
+
+/**
+ * Loads a weight file, or the model in a checkpoint, converting between floating-point types. Its error lists the
+ * missing, unexpected and mis-shaped tensors. A file that fits none of the model's tensors is always refused.
+ */
+TG_API tg_status tg_load_weights(tg_layer *model, const char *path, const tg_weights_options *options);
+
+/** The version of the checkpoints that this library writes and reads. */
+#define TG_CHECKPOINT_VERSION 1
+
+/** What a checkpoint holds. Only the model is required, and loading passes over the parts that are not asked for. */
+typedef struct tg_checkpoint {
+    size_t size;                        /**< `sizeof(tg_checkpoint)`. */
+    tg_layer *model;                    /**< Its weights, and the random streams of its layers. */
+    tg_optimizer *optimizer;            /**< Its settings and state. */
+    tg_schedule *schedule;              /**< Its position. */
+    tg_loader *loader;                  /**< Its epoch and its sample in that epoch, over all ranks. */
+    const tg_state_dict *const *extras; /**< More tensors: your own, or the state dict of a second optimizer. */
+    size_t extra_count;                 /**< The length of `extras`. */
+    bool allow_no_file;                 /**< Loading does nothing if the file does not exist, as on a first run. */
+} tg_checkpoint;
+
+/** Builds a tg_checkpoint in place. */
+#define TG_CHECKPOINT(...) TG_OPTIONS(tg_checkpoint, __VA_ARGS__)
+
+/** Saves all that a run needs to go on bit for bit. Gradients are not saved, so call it after an optimizer's step. */
+TG_API tg_status tg_save_checkpoint(const tg_checkpoint *checkpoint, const char *path);
+
+/** Restores a checkpoint into objects that were built as the saved ones were. */
+TG_API tg_status tg_load_checkpoint(const tg_checkpoint *checkpoint, const char *path);
+
+TG_END_DECLARATIONS
+
+#endif
