@@ -1,0 +1,3 @@
+add_executable(bench_train bench_train.c workloads.c)
+tapegrad_source_target(bench_train)
+target_link_libraries(bench_train PRIVATE example_support)

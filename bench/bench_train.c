@@ -1,0 +1,201 @@
+/* Times a training step of one benchmark network, and prints its first losses and the median time as JSON. */
+#include "example.h"
+#include "workloads.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { REPORTED_LOSSES = 5, FEWEST_TIMED_STEPS = 5 };
+
+typedef struct settings {
+    const workload *workload;
+    const char *state, *device;
+    int threads;
+    double seconds;
+    bool profile;
+} settings;
+
+/* Batches in host memory. */
+typedef struct batches {
+    tg_dtype dtype;
+    tg_dims shape; /* Of one batch. */
+    size_t count, batch_bytes;
+    char *data;
+} batches;
+
+typedef struct trainer {
+    tg_context *ctx;
+    const workload *workload;
+    tg_layer *model;
+    tg_optimizer *adam;
+    tg_step *step;
+    batches inputs, targets;
+    size_t steps_done;
+} trainer;
+
+static batches read_batches(tg_context *ctx, tg_safetensors *file, const char *name) {
+    tg_scope scope = tg_scope_begin(ctx);
+    tg_tensor all = tg_safetensors_read(file, name);
+    batches result = {tg_dtype_of(all), tg_shape(all), .count = (size_t)tg_size(all, 0)};
+    if (result.count)
+        result.batch_bytes = tg_numel(all) / result.count * tg_dtype_size(result.dtype);
+    else
+        tg_fail(ctx, TG_ERROR_FORMAT, "\"%s\" holds no batches", name);
+    result.data = tg_allocate(ctx, result.count, result.batch_bytes);
+    if (tg_read(all, result.dtype, result.data, tg_numel(all)) == TG_OK)
+        result.shape = tg_dims_of(result.shape.at + 1, result.shape.count - 1);
+    tg_scope_end(scope);
+    return result;
+}
+
+static tg_tensor batch_at(tg_context *ctx, const batches *from, size_t index) {
+    return tg_from_host(ctx, from->dtype, from->shape, from->data + index % from->count * from->batch_bytes);
+}
+
+static tg_tensor learn(void *user, const tg_tensor *batch) {
+    const trainer *self = user;
+    tg_optimizer_zero_grad(self->adam);
+    tg_tensor loss = self->workload->loss(tg_forward(self->model, batch[0]), batch[1], NULL);
+    tg_backward(loss);
+    tg_optimizer_step(self->adam);
+    return loss;
+}
+
+static double train_step(trainer *self) {
+    tg_scope scope = tg_scope_begin(self->ctx);
+    size_t index = self->steps_done++;
+    tg_tensor batch[] = {batch_at(self->ctx, &self->inputs, index), batch_at(self->ctx, &self->targets, index)};
+    double loss = tg_item(tg_step_run(self->step, batch, 2));
+    tg_scope_end(scope);
+    return loss;
+}
+
+static double now_ms(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec * 1e-6;
+}
+
+static int compare(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median_step_ms(trainer *self, double seconds) {
+    double *times = NULL, median = NAN;
+    size_t count = 0, room = 0;
+    for (double end = now_ms() + seconds * 1e3, last = 0; count < FEWEST_TIMED_STEPS || last < end; count++) {
+        if (count == room) {
+            double *grown = realloc(times, (room = 2 * room + 1024) * sizeof *times);
+            if (!grown) {
+                tg_fail(self->ctx, TG_ERROR_MEMORY, "no memory for the step times");
+                break;
+            }
+            times = grown;
+        }
+        double start = now_ms();
+        train_step(self);
+        last = now_ms();
+        times[count] = last - start;
+    }
+    if (count) {
+        qsort(times, count, sizeof *times, compare);
+        median = (times[(count - 1) / 2] + times[count / 2]) / 2;
+    }
+    free(times);
+    return median;
+}
+
+static void measure(trainer *self, const settings *given) {
+    double losses[REPORTED_LOSSES];
+    for (int i = 0; i < REPORTED_LOSSES; i++) {
+        losses[i] = train_step(self);
+        if (!isfinite(losses[i])) {
+            tg_fail(self->ctx, TG_ERROR_NOT_FINITE, "the loss of step %d is %g", i, losses[i]);
+            return;
+        }
+    }
+    if (given->profile)
+        tg_profile_begin(self->ctx);
+    double median = median_step_ms(self, given->seconds);
+    if (given->profile)
+        tg_profile_end(self->ctx, stderr);
+    if (tg_error_status(self->ctx) != TG_OK)
+        return;
+    for (int i = 0; i < REPORTED_LOSSES; i++)
+        printf("%s%.9g", i ? ", " : "{\"losses\": [", losses[i]);
+    printf("], \"median_ms\": %.6g}\n", median);
+}
+
+static bool parse_number(const char *text, double most, double *number) {
+    char *end = NULL;
+    *number = strtod(text, &end);
+    return end != text && !*end && *number >= 0 && *number <= most;
+}
+
+static bool parse(int argc, char **argv, settings *given) {
+    static const struct option options[] = {
+        {"workload", required_argument, NULL, 'w'},
+        {"state", required_argument, NULL, 'f'},
+        {"threads", required_argument, NULL, 't'},
+        {"seconds", required_argument, NULL, 's'},
+        {"device", required_argument, NULL, 'd'},
+        {"profile", no_argument, NULL, 'p'},
+        {0},
+    };
+    double threads = 0;
+    bool valid = true;
+    for (int found; valid && (found = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        switch (found) {
+        case 'w':
+            for (given->workload = workloads; given->workload->name && strcmp(given->workload->name, optarg) != 0;)
+                given->workload++;
+            valid = given->workload->name != NULL;
+            break;
+        case 'f': given->state = optarg; break;
+        case 't': valid = parse_number(optarg, 1e6, &threads) && threads == floor(threads); break;
+        case 's': valid = parse_number(optarg, 1e6, &given->seconds); break;
+        case 'd': given->device = optarg; break;
+        case 'p': given->profile = true; break;
+        default: return false;
+        }
+        if (!valid)
+            fprintf(stderr, "bench_train: bad value \"%s\"\n", optarg);
+    }
+    given->threads = valid ? (int)threads : 0;
+    return valid && given->workload && given->state && optind == argc;
+}
+
+int main(int argc, char **argv) {
+    settings given = {.seconds = 1};
+    if (!parse(argc, argv, &given)) {
+        fputs("usage: bench_train --workload NAME --state FILE [--threads N] [--seconds S] [--device cpu|cuda] "
+              "[--profile]\nworkloads:",
+              stderr);
+        for (const workload *known = workloads; known->name; known++)
+            fprintf(stderr, " %s", known->name);
+        fputc('\n', stderr);
+        return 2;
+    }
+    /* On CUDA it times its convolution engines, as PyTorch does with cudnn.benchmark. */
+    tg_context *ctx = tg_context_create(TG_CONTEXT(.device = given.device, .threads = given.threads, .autotune = true));
+    trainer self = {ctx, given.workload, .model = given.workload->build(ctx)};
+    tg_load_weights(self.model, given.state, TG_WEIGHTS(.allow_unexpected = true));
+    self.adam = tg_adam(self.model, NULL);
+    self.step = tg_step_create(ctx, learn, &self);
+    tg_safetensors *file = tg_safetensors_open(ctx, given.state);
+    self.inputs = read_batches(ctx, file, "inputs");
+    self.targets = read_batches(ctx, file, "targets");
+    tg_safetensors_close(file);
+    if (tg_error_status(ctx) == TG_OK)
+        measure(&self, &given);
+
+    tg_free(self.inputs.data);
+    tg_free(self.targets.data);
+    tg_step_destroy(self.step);
+    tg_optimizer_destroy(self.adam);
+    tg_layer_destroy(self.model);
+    return finish(ctx);
+}

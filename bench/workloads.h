@@ -1,0 +1,16 @@
+/* The benchmark networks. */
+#ifndef WORKLOADS_H
+#define WORKLOADS_H
+
+#include <tapegrad/tapegrad.h>
+
+typedef struct workload {
+    const char *name;
+    tg_layer *(*build)(tg_context *ctx);
+    tg_tensor (*loss)(tg_tensor output, tg_tensor target, const tg_loss_options *options);
+} workload;
+
+/* Ends with an entry whose name is NULL. */
+extern const workload workloads[];
+
+#endif
