@@ -15,7 +15,7 @@ tg_layer *tgi_layer_new(tg_context *context, const char *type, tgi_forward forwa
     layer->training = true;
     snprintf(layer->type, sizeof layer->type, "%s", type);
     if (settings_size)
-        memcpy(layer->settings, settings, settings_size);
+        layer->settings = memcpy(layer->storage, settings, settings_size);
     return layer;
 }
 

@@ -34,7 +34,8 @@ struct tg_layer {
     bool traced;
     tg_dims traced_shape;
     tg_layer_definition user;
-    max_align_t settings[];
+    const void *settings; /* What the kind of layer needs; it points at `storage`. */
+    max_align_t storage[];
 };
 
 /* A layer with a copy of `settings`, or NULL with an error raised. */

@@ -10,7 +10,7 @@ typedef struct norm_settings {
 
 /* The ops need a weight, so a layer without one passes the neutral value. */
 static tg_tensor weight_or(const tg_layer *layer, const char *name, tg_tensor x, double neutral) {
-    const norm_settings *settings = (const norm_settings *)layer->settings;
+    const norm_settings *settings = layer->settings;
     tg_tensor weight = tgi_weight(layer, name);
     return tg_is_none(weight) ? tg_full(layer->context, tg_dtype_of(x), settings->shape, neutral) : weight;
 }
@@ -36,7 +36,7 @@ static tg_tensor batch_norm_forward(tg_layer *layer, tg_tensor x, tg_forward_opt
 
 static tg_tensor sample_norm_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
     (void)epilogue;
-    const norm_settings *settings = (const norm_settings *)layer->settings;
+    const norm_settings *settings = layer->settings;
     const tg_norm_options *options = TG_NORM(.eps = settings->options.eps);
     tg_tensor weight = weight_or(layer, "weight", x, 1), bias = tgi_weight(layer, "bias");
     return settings->groups ? tg_group_norm(x, weight, bias, settings->groups, options)

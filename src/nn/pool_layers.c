@@ -13,7 +13,7 @@ typedef struct pool_settings {
 
 static tg_tensor pool_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
     (void)epilogue;
-    const pool_settings *pool = (const pool_settings *)layer->settings;
+    const pool_settings *pool = layer->settings;
     return pool->plain ? pool->plain(x, &pool->options) : pool->with_parameter(x, pool->parameter, &pool->options);
 }
 

@@ -16,7 +16,7 @@ typedef struct op_call {
 
 static tg_tensor call_op(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
     (void)epilogue;
-    const op_call *call = (const op_call *)layer->settings;
+    const op_call *call = layer->settings;
     if (call->plain)
         return call->plain(x);
     if (call->with_axis)
