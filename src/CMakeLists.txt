@@ -3,7 +3,8 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 
-# core parts
+add_subdirectory(backend)
+add_subdirectory(tape)
 add_subdirectory(nn)
 
 get_property(core_objects GLOBAL PROPERTY TAPEGRAD_CORE_OBJECTS)

@@ -1,0 +1,1 @@
+tapegrad_core_part(backend cache.c)

@@ -1,0 +1,60 @@
+/* The context's state, and how code inside the library reports errors. */
+#ifndef TGI_TAPE_CONTEXT_H
+#define TGI_TAPE_CONTEXT_H
+
+#include "backend/backend.h"
+#include "tape/buffer.h"
+#include "tape/handles.h"
+#include <tapegrad/core.h>
+
+#define TGI_ERROR_SIZE 2048
+
+struct tg_context {
+    tgi_backend *backend; /* NULL if creation failed */
+    tgi_cache host;
+    tgi_handles handles;
+
+    tg_status status;
+    const char *caller; /* the op or call that messages name */
+    bool in_vjp;
+    char error[TGI_ERROR_SIZE];
+
+    tgi_buffer *temporaries;
+    tgi_buffer void_buffer; /* stands in for a buffer that could not be made */
+    uint64_t buffer_ids, live_nodes, backward_passes;
+    uint64_t seed, keys_drawn;
+
+    bool grad_enabled, anomaly_mode, in_backward;
+    int step_depth, user_op_depth;
+    tg_tape *recording;
+    uint32_t recordings;
+    struct tgi_profile *profile;
+    tg_user_op *user_ops;
+};
+
+static inline bool tgi_failed(const tg_context *context) { return !context || context->status != TG_OK; }
+
+/* Starts a public call: false if an error is pending. Frees what tg_release() has let go. */
+bool tgi_enter(tg_context *context, const char *caller);
+
+/* Raises an error under the caller's name, and returns false. */
+bool tgi_raise(tg_context *context, tg_status status, const char *format, ...) TG_PRINTF(3, 4);
+#define tgi_refuse(context, ...) tgi_raise(context, TG_ERROR_ARGUMENT, __VA_ARGS__)
+
+/* Raises a back end's failure, if `status` is one. */
+bool tgi_backend_ok(tg_context *context, tg_status status);
+
+/* Host memory from the cache, with arbitrary content, or NULL with an error raised. */
+void *tgi_take(tg_context *context, uint64_t bytes);
+void tgi_give_back(tg_context *context, void *data);
+
+/* Doubles the capacity of an array of tgi_take(). On failure the array stays as it was. */
+bool tgi_grow(tg_context *context, void *array_pointer, uint32_t *capacity, size_t item_size);
+
+/* Drops one of the references that keep the context's memory alive. Any thread may call it. */
+void tgi_drop_hold(tg_context *context);
+
+/* Makes the back end that the options name. A failure puts its cause in `message`. */
+tgi_backend_factory tgi_open_device;
+
+#endif

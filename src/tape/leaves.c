@@ -1,0 +1,93 @@
+/* Leaves of the graph, and the gradients that they hold. */
+#include "tape/compute.h"
+#include "tape/node.h"
+
+static bool check_leaf(tg_context *context, const tgi_slot *slot) {
+    return !slot->node || !slot->node->op ||
+           tgi_refuse(context, "the tensor is the result of an op, not a leaf; see tg_detach and tg_gradients");
+}
+
+/* A leaf is kept in plain order, as its gradient and an optimizer's state are. */
+static void make_leaf(tg_context *context, tgi_slot *slot) {
+    if (tgi_dtype(slot->buffer) == TG_I64) {
+        tgi_refuse(context, "a tensor of dtype i64 cannot have a gradient");
+        return;
+    }
+    tgi_buffer *mark = context->temporaries, *plain = tgi_in_order(context, slot->buffer, TGI_PLAIN);
+    slot->node = tgi_failed(context) ? NULL : tgi_new_node(context, NULL, 0, tgi_dtype(plain), &plain->shape);
+    if (slot->node) {
+        slot->node->output_id = tgi_hold(plain)->id;
+        tgi_drop(context, slot->buffer);
+        slot->buffer = plain;
+    }
+    tgi_drop_temporaries(context, mark);
+}
+
+static tg_tensor set_requires_grad(tg_tensor leaf, bool requires_grad, const char *caller) {
+    tgi_slot *slot = tgi_enter_with(leaf, caller);
+    if (!slot || !check_leaf(leaf.context, slot))
+        return tg_poison(leaf.context);
+    if (tgi_carries_grad(slot->node) != requires_grad)
+        slot->recording = 0;
+    if (slot->node)
+        slot->node->requires_grad = requires_grad;
+    else if (requires_grad)
+        make_leaf(leaf.context, slot);
+    return tgi_failed(leaf.context) ? tg_poison(leaf.context) : leaf;
+}
+
+tg_tensor tg_set_requires_grad(tg_tensor leaf, bool requires_grad) {
+    return set_requires_grad(leaf, requires_grad, "set_requires_grad");
+}
+
+tg_tensor tg_parameter(tg_tensor tensor) { return tg_persist(set_requires_grad(tensor, true, "parameter")); }
+
+bool tg_requires_grad(tg_tensor tensor) {
+    const tgi_slot *slot = tgi_find(tensor);
+    return slot && tgi_carries_grad(slot->node);
+}
+
+bool tg_has_grad(tg_tensor leaf) {
+    const tgi_slot *slot = tgi_find(leaf);
+    return slot && slot->node && slot->node->grad;
+}
+
+tg_tensor tg_grad(tg_tensor leaf) {
+    const tgi_slot *slot = tgi_enter_with(leaf, "grad");
+    if (!slot || !check_leaf(leaf.context, slot))
+        return tg_poison(leaf.context);
+    return tg_has_grad(leaf) ? tgi_new_handle(leaf.context, slot->node->grad, NULL) : TG_NONE;
+}
+
+tg_status tg_set_grad(tg_tensor leaf, tg_tensor gradient) {
+    tg_context *context = leaf.context;
+    const tgi_slot *slot = tgi_enter_with(leaf, "set_grad");
+    const tgi_slot *source = slot && check_leaf(context, slot) ? tgi_resolve(context, gradient, "the gradient") : NULL;
+    if (!source)
+        return tgi_status_of(leaf);
+    tgi_node *node = slot->node;
+    if (!node) {
+        tgi_refuse(context, "the tensor does not require a gradient");
+    } else if (!tgi_same_shape(&source->buffer->shape, &node->shape)) {
+        tgi_refuse(context, "the gradient has shape %s, but the leaf has %s",
+                   tg_dims_format(source->buffer->shape).text, tg_dims_format(node->shape).text);
+    } else {
+        tgi_buffer *mark = context->temporaries, *copy = tgi_clone(context, source->buffer, node->dtype, TGI_PLAIN);
+        if (!tgi_failed(context)) {
+            tgi_drop(context, node->grad);
+            node->grad = tgi_hold(copy);
+        }
+        tgi_drop_temporaries(context, mark);
+    }
+    return context->status;
+}
+
+void tg_zero_grad(tg_tensor leaf) {
+    const tgi_slot *slot = tgi_find(leaf);
+    if (!slot && tgi_enter(leaf.context, "zero_grad"))
+        tgi_resolve(leaf.context, leaf, "the tensor");
+    if (slot && slot->node) {
+        tgi_drop(leaf.context, slot->node->grad);
+        slot->node->grad = NULL;
+    }
+}

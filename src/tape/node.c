@@ -1,0 +1,100 @@
+#include "tape/node.h"
+#include "tape/op.h"
+#include <string.h>
+
+tgi_node *tgi_new_node(tg_context *context, const tgi_op *op, uint32_t input_count, tg_dtype dtype,
+                       const tg_dims *shape) {
+    size_t saved_count = op ? op->saved_count : 0;
+    size_t cleared = sizeof(tgi_node) + input_count * sizeof(tgi_edge) + saved_count * sizeof(tgi_saved);
+    tgi_node *node = tgi_take(context, cleared + (op ? op->attributes_size : 0));
+    if (!node)
+        return NULL;
+    memset(node, 0, cleared);
+    node->op = op;
+    node->inputs = (tgi_edge *)(node + 1);
+    node->saved = (tgi_saved *)(node->inputs + input_count);
+    node->attributes = node->saved + saved_count;
+    node->input_count = input_count;
+    node->references = 1;
+    node->shape = *shape;
+    node->dtype = dtype;
+    node->requires_grad = true;
+    context->live_nodes++;
+    return node;
+}
+
+tgi_node *tgi_hold_node(tgi_node *node) {
+    if (node)
+        node->references++;
+    return node;
+}
+
+void tgi_drop_saved(tg_context *context, tgi_node *node) {
+    for (uint32_t i = 0; node->op && i < node->op->saved_count; i++) {
+        tgi_drop(context, node->saved[i].buffer);
+        node->saved[i].buffer = NULL;
+    }
+}
+
+void tgi_drop_node(tg_context *context, tgi_node *node) {
+    if (!node || --node->references)
+        return;
+    for (node->next = NULL; node;) {
+        tgi_node *rest = node->next;
+        for (uint32_t i = 0; i < node->input_count; i++) {
+            tgi_node *parent = node->inputs[i].parent;
+            if (parent && --parent->references == 0) {
+                parent->next = rest;
+                rest = parent;
+            }
+        }
+        tgi_drop_saved(context, node);
+        tgi_drop(context, node->grad);
+        tgi_give_back(context, node);
+        context->live_nodes--;
+        node = rest;
+    }
+}
+
+#define NOT_VISITED UINT32_MAX
+
+static void join_walk(tgi_node *node, uint64_t walk, bool wanted) {
+    node->walk = walk;
+    node->cursor = NOT_VISITED;
+    node->wanted = wanted;
+    node->propagates = false;
+}
+
+/* Pushes a node on the depth-first stack, which runs through `next` too, unless the walk has been there. */
+static tgi_node *visit(tgi_node *node, tgi_node *stack, uint64_t walk, bool leaves_wanted) {
+    if (node->walk != walk)
+        join_walk(node, walk, leaves_wanted && !node->op && node->requires_grad);
+    if (node->cursor != NOT_VISITED)
+        return stack;
+    node->cursor = 0;
+    node->next = stack;
+    return node;
+}
+
+tgi_node *tgi_sort_graph(tg_context *context, tgi_node *root, const tg_tensor *targets, size_t target_count) {
+    uint64_t walk = ++context->backward_passes;
+    for (size_t i = 0; i < target_count; i++)
+        join_walk(tgi_find(targets[i])->node, walk, true);
+    tgi_node *sorted = NULL;
+    for (tgi_node *node = visit(root, NULL, walk, !targets); node;) {
+        if (node->cursor < node->input_count) {
+            tgi_node *parent = node->inputs[node->cursor++].parent;
+            node = parent ? visit(parent, node, walk, !targets) : node;
+            continue;
+        }
+        for (uint32_t i = 0; i < node->input_count; i++) {
+            const tgi_node *parent = node->inputs[i].parent;
+            node->propagates |= parent && (parent->wanted || parent->propagates);
+        }
+        tgi_node *below = node->next;
+        node->next = sorted;
+        sorted = node;
+        node = below;
+    }
+    return sorted;
+}
