@@ -21,5 +21,7 @@ include(cmake/Sources.cmake)
 add_subdirectory(src)
 
 if(TAPEGRAD_BUILD_PROGRAMS)
-  # tools, examples and bench
+  if(TARGET tapegrad_ops AND TARGET tapegrad_cpu)
+    add_subdirectory(tools)
+  endif()
 endif()

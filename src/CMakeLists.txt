@@ -19,3 +19,5 @@ target_link_libraries(tapegrad PRIVATE ${core_dependencies})
 add_library(tapegrad_internal STATIC EXCLUDE_FROM_ALL ${core_objects})
 target_include_directories(tapegrad_internal PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tapegrad_internal PUBLIC ${core_dependencies})
+
+add_subdirectory(io)

@@ -1,0 +1,10 @@
+pkg_check_modules(IO_DEPENDENCIES REQUIRED IMPORTED_TARGET jansson zlib libpng libjpeg)
+
+add_library(tapegrad_io SHARED
+  file.c json.c memory.c stored.c
+  safetensors_read.c safetensors_write.c tape_read.c tape_replay.c tape_write.c)
+add_library(tapegrad::io ALIAS tapegrad_io)
+tapegrad_source_target(tapegrad_io)
+set_target_properties(tapegrad_io PROPERTIES OUTPUT_NAME tapegrad-io)
+target_compile_definitions(tapegrad_io PRIVATE _XOPEN_SOURCE=700)
+target_link_libraries(tapegrad_io PUBLIC tapegrad PRIVATE PkgConfig::IO_DEPENDENCIES m)

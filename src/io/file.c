@@ -1,0 +1,188 @@
+#include "io/file.h"
+
+#include "io/memory.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LONGEST_MESSAGE 1024
+
+bool tgi_require(tg_context *context, const char *caller, const char *name, const void *argument) {
+    if (!argument)
+        tg_fail(context, TG_ERROR_ARGUMENT, "%s: %s is NULL", caller, name);
+    return argument && tg_error_status(context) == TG_OK;
+}
+
+bool tgi_bad_file(tg_context *context, const char *path, const char *format, ...) {
+    char cause[LONGEST_MESSAGE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    tg_fail(context, TG_ERROR_FORMAT, "%s: %s", path, cause);
+    return false;
+}
+
+bool tgi_system_error(tg_context *context, const char *path, const char *action) {
+    int code = errno ? errno : EIO;
+    char cause[256] = "";
+    strerror_r(code, cause, sizeof cause);
+    tg_fail(context, code == ENOMEM ? TG_ERROR_MEMORY : TG_ERROR_IO, "%s: cannot %s: %s", path, action, cause);
+    return false;
+}
+
+bool tgi_wrong_kind(tg_context *context, const char *path, const char *expected, const void *start, size_t length) {
+    static const struct {
+        const char *magic, *kind;
+    } kinds[] = {
+        {"PK\3\4", "a ZIP archive, as torch.save and numpy.savez write"},
+        {"\x1f\x8b", "compressed with gzip"},
+        {"\x80\2", "a Python pickle"},
+        {"\x80\3", "a Python pickle"},
+        {"\x80\4", "a Python pickle"},
+        {"\x80\5", "a Python pickle"},
+        {"\x93NUMPY", "a .npy file"},
+        {"version ", "a Git LFS pointer; fetch the file that it stands for"},
+        {"<!", "a web page"},
+        {"<html", "a web page"},
+        {"\x89PNG", "a PNG image"},
+        {"\xff\xd8\xff", "a JPEG image"},
+        {"GIF8", "a GIF image"},
+        {"RIFF", "a WebP image or another RIFF file"},
+    };
+    if (length == 0)
+        return tgi_bad_file(context, path, "not %s: the file is empty", expected);
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        size_t magic_length = strlen(kinds[i].magic);
+        if (length >= magic_length && memcmp(start, kinds[i].magic, magic_length) == 0)
+            return tgi_bad_file(context, path, "not %s: it is %s", expected, kinds[i].kind);
+    }
+    return tgi_bad_file(context, path, "not %s", expected);
+}
+
+void tgi_prefix_error(tg_context *context, const char *format, ...) {
+    char prefix[LONGEST_MESSAGE];
+    char message[LONGEST_MESSAGE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(prefix, sizeof prefix, format, arguments);
+    va_end(arguments);
+    snprintf(message, sizeof message, "%s", tg_error(context));
+    tg_status status = tg_error_status(context);
+    tg_clear_error(context);
+    tg_fail(context, status, "%s: %s", prefix, message);
+}
+
+bool tgi_input_open(tgi_input *input, tg_context *context, const char *path) {
+    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+    *input = (tgi_input){context, path, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), 0};
+    struct stat status;
+    if (input->descriptor < 0 || fstat(input->descriptor, &status) != 0) {
+        tgi_system_error(context, path, "open");
+    } else if (!S_ISREG(status.st_mode)) {
+        tg_fail(context, TG_ERROR_IO, "%s: is %s, not a regular file", path,
+                S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+    } else {
+        input->length = (uint64_t)status.st_size;
+        return true;
+    }
+    tgi_input_close(input);
+    return false;
+}
+
+bool tgi_input_read(const tgi_input *input, uint64_t offset, void *data, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        size_t wanted = bytes - done < INT_MAX ? bytes - done : INT_MAX;
+        ssize_t got = pread(input->descriptor, (char *)data + done, wanted, (off_t)(offset + done));
+        if (got == 0)
+            return tgi_bad_file(input->context, input->path, "the file is cut short");
+        if (got > 0)
+            done += (size_t)got;
+        else if (errno != EINTR)
+            return tgi_system_error(input->context, input->path, "read");
+    }
+    return true;
+}
+
+void tgi_input_close(tgi_input *input) {
+    if (input->descriptor >= 0)
+        close(input->descriptor);
+    input->descriptor = -1;
+}
+
+void *tgi_read_file(tg_context *context, const char *path, size_t limit, size_t *length) {
+    tgi_input input;
+    if (!tgi_input_open(&input, context, path))
+        return NULL;
+    void *data = NULL;
+    *length = (size_t)input.length;
+    if (input.length > limit)
+        tgi_bad_file(context, path, "the file has %zu bytes; the limit is %zu", *length, limit);
+    else
+        data = tg_allocate(context, *length + 1, 1);
+    if (data && !tgi_input_read(&input, 0, data, *length)) {
+        tg_free(data);
+        data = NULL;
+    }
+    tgi_input_close(&input);
+    return data;
+}
+
+/* Closes the descriptor in every case. */
+static bool write_through(tg_context *context, const char *path, int descriptor, bool to_disk, tgi_writer write,
+                          const void *content) {
+    FILE *stream = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
+    if (!stream) {
+        tgi_system_error(context, path, "create");
+        if (descriptor >= 0)
+            close(descriptor);
+        return false;
+    }
+    errno = 0;
+    write(stream, content);
+    if (ferror(stream) || fflush(stream) != 0 || (to_disk && fsync(descriptor) != 0))
+        tgi_system_error(context, path, "write");
+    if (fclose(stream) != 0)
+        tgi_system_error(context, path, "write");
+    return tg_error_status(context) == TG_OK;
+}
+
+/* Creates a file in the target's folder. mkstemp() would ignore the umask. */
+static int create_beside(const char *target, char temporary[PATH_MAX]) {
+    const char *slash = strrchr(target, '/');
+    int folder_length = slash ? (int)(slash - target) + 1 : 0;
+    for (unsigned attempt = 0;; attempt++) {
+        if (snprintf(temporary, PATH_MAX, "%.*s.tapegrad-%ld-%u.tmp", folder_length, target, (long)getpid(), attempt) >=
+            PATH_MAX) {
+            errno = ENAMETOOLONG;
+            return -1;
+        }
+        int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (descriptor >= 0 || errno != EEXIST)
+            return descriptor;
+    }
+}
+
+tg_status tgi_save_file(tg_context *context, const char *path, tgi_writer write, const void *content) {
+    struct stat previous;
+    bool exists = stat(path, &previous) == 0;
+    if (exists && !S_ISREG(previous.st_mode)) { /* A pipe or a device is written to, never replaced. */
+        write_through(context, path, open(path, O_WRONLY | O_CLOEXEC), false, write, content);
+        return tg_error_status(context);
+    }
+    char resolved[PATH_MAX];
+    char temporary[PATH_MAX];
+    const char *target = exists && realpath(path, resolved) ? resolved : path; /* A symbolic link stays one. */
+    int descriptor = create_beside(target, temporary);
+    if (descriptor >= 0 && exists)
+        fchmod(descriptor, previous.st_mode & 0777);
+    if (write_through(context, path, descriptor, true, write, content) && rename(temporary, target) != 0)
+        tgi_system_error(context, path, "replace");
+    if (descriptor >= 0 && tg_error_status(context) != TG_OK)
+        unlink(temporary);
+    return tg_error_status(context);
+}

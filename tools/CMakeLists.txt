@@ -1,0 +1,5 @@
+add_executable(tapegrad_tool main.c replay.c show.c verify.c)
+tapegrad_source_target(tapegrad_tool)
+set_target_properties(tapegrad_tool PROPERTIES OUTPUT_NAME tapegrad)
+target_compile_definitions(tapegrad_tool PRIVATE _XOPEN_SOURCE=700)
+target_link_libraries(tapegrad_tool PRIVATE tapegrad::io m)

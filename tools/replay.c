@@ -1,0 +1,135 @@
+#include "commands.h"
+#include "io/utf8.h"
+#include <errno.h>
+#include <limits.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* A byte that is not UTF-8 becomes a lone surrogate, which is how Python spells it in a file's name. */
+static void print_json_string(const char *text) {
+    putchar('"');
+    while (*text) {
+        size_t length = tgi_utf8_length(text);
+        unsigned char byte = (unsigned char)*text;
+        if (length == 0 || byte < ' ')
+            printf("\\u%04x", length ? byte : 0xDC00U + byte);
+        else
+            printf("%s%.*s", byte == '"' || byte == '\\' ? "\\" : "", (int)length, text);
+        text += length ? length : 1;
+    }
+    putchar('"');
+}
+
+static const char *without_path(const char *message, const char *path) {
+    size_t length = strlen(path);
+    return strncmp(message, path, length) == 0 && strncmp(message + length, ": ", 2) == 0 ? message + length + 2
+                                                                                          : message;
+}
+
+/* `error` is NULL for a file that ran. */
+static void report(const command_line *line, const char *file, const char *error, double milliseconds) {
+    if (line->json) {
+        fputs("{\"file\": ", stdout);
+        print_json_string(file);
+        if (error) {
+            fputs(", \"ok\": false, \"error\": ", stdout);
+            print_json_string(error);
+            puts("}");
+        } else {
+            printf(", \"ok\": true, \"median_ms\": %.6f}\n", milliseconds);
+        }
+    } else if (error) {
+        fprintf(stderr, "tapegrad: %s: %s\n", file, error);
+    } else {
+        printf("%s: ok, %.3f ms\n", file, milliseconds);
+    }
+    fflush(stdout);
+}
+
+static int compare_times(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Saves the last repeat's result, and returns the median time in milliseconds. */
+static double replay_file(tg_context *context, const char *path, const char *result_path, size_t repeats) {
+    tg_tape_file *file = tg_tape_file_open(context, path);
+    double *seconds = tg_allocate(context, repeats, sizeof *seconds);
+    for (size_t i = 0; i < repeats && tg_error_status(context) == TG_OK; i++) {
+        tg_scope scope = tg_scope_begin(context);
+        tg_replay replay;
+        tg_tape_file_replay(file, &replay, NULL);
+        seconds[i] = replay.seconds;
+        if (i + 1 == repeats)
+            tg_safetensors_save(context, result_path, replay.results, replay.count, NULL);
+        tg_scope_end(scope);
+    }
+    double median = 0;
+    if (seconds) {
+        qsort(seconds, repeats, sizeof *seconds, compare_times);
+        median = (seconds[(repeats - 1) / 2] + seconds[repeats / 2]) / 2;
+    }
+    tg_free(seconds);
+    tg_tape_file_close(file);
+    return 1e3 * median;
+}
+
+static bool same_file(const char *a, const char *b) {
+    struct stat first;
+    struct stat second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* Names the result, and raises an error if saving it would lose a tape or an earlier result. */
+static void name_result(tg_context *context, const char *out, char *path, char result_path[PATH_MAX]) {
+    char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    const ENTRY *first = hsearch((ENTRY){.key = name, .data = path}, ENTER);
+    if (snprintf(result_path, PATH_MAX, "%s/%s", out, name) >= PATH_MAX)
+        tg_fail(context, TG_ERROR_ARGUMENT, "the result's path is too long");
+    else if (same_file(path, result_path))
+        tg_fail(context, TG_ERROR_ARGUMENT, "the result would replace the tape; give --out another folder");
+    else if (first && first->data != path && !same_file(first->data, path))
+        tg_fail(context, TG_ERROR_ARGUMENT, "the result would replace that of an earlier file of the same name");
+}
+
+static bool make_folders(const char *folder) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/", folder);
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(path, 0777) != 0 && errno != EEXIST)
+            return false;
+        *slash = '/';
+    }
+    struct stat status;
+    return stat(folder, &status) == 0 && stat(path, &status) == 0; /* With its slash, only a folder is found. */
+}
+
+int replay_command(tg_context *context, const command_line *line) {
+    if (!make_folders(line->out) || !hcreate(2 * line->file_count)) {
+        fprintf(stderr, "tapegrad: cannot write results to '%s': %s\n", line->out, strerror(errno));
+        return EXIT_USAGE;
+    }
+    int status = EXIT_SUCCESS;
+    for (size_t i = 0; i < line->file_count; i++) {
+        char *path = line->files[i];
+        char result_path[PATH_MAX];
+        name_result(context, line->out, path, result_path);
+        double milliseconds = replay_file(context, path, result_path, (size_t)line->repeat);
+        if (tg_error_status(context) == TG_OK) {
+            report(line, path, NULL, milliseconds);
+            continue;
+        }
+        char error[2048];
+        const char *cause = without_path(tg_error(context), path);
+        const char *saving = without_path(cause, result_path);
+        snprintf(error, sizeof error, "%s%s", saving == cause ? "" : "the result file: ", saving);
+        report(line, path, error, 0);
+        tg_clear_error(context);
+        status = EXIT_REFUSED;
+    }
+    hdestroy();
+    return status;
+}

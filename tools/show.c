@@ -1,0 +1,117 @@
+#include "commands.h"
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* What running a node showed. */
+typedef struct outcome {
+    bool known;
+    tg_dtype dtype;
+    tg_dims shape;
+} outcome;
+
+static void note_outcome(void *outcomes, size_t index, tg_tensor value) {
+    ((outcome *)outcomes)[index] = (outcome){true, tg_dtype_of(value), tg_shape(value)};
+}
+
+/* Text from a file must neither end a DOT string nor steer a terminal. */
+static void print_text(const char *text) {
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            putchar('\\');
+        putchar((unsigned char)*text < ' ' ? '?' : *text);
+    }
+}
+
+/* In the fewest digits that give the same number back. */
+static void print_real(double value) {
+    char text[32];
+    for (int digits = 6; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtod(text, NULL) == value)
+            break;
+    }
+    fputs(text, stdout);
+}
+
+static void print_attribute(const tg_attribute *attribute) {
+    print_text(attribute->name);
+    putchar('=');
+    switch (attribute->kind) {
+    case TG_ATTRIBUTE_INTEGER: printf("%" PRId64, attribute->integer); break;
+    case TG_ATTRIBUTE_REAL: print_real(attribute->real); break;
+    case TG_ATTRIBUTE_BOOLEAN: fputs(attribute->integer ? "true" : "false", stdout); break;
+    case TG_ATTRIBUTE_LIST: fputs(tg_dims_format(attribute->list).text, stdout); break;
+    case TG_ATTRIBUTE_WORD: print_text(attribute->word); break;
+    }
+}
+
+static void list_node(size_t index, const tg_tape_node *node, const outcome *result) {
+    printf("%%%-5zu %-5s %-20s %s", index, result->known ? tg_dtype_name(result->dtype) : "?",
+           result->known ? tg_dims_format(result->shape).text : "?", node->op);
+    if (node->op_id == 0) {
+        puts(node->requires_grad ? ", requires grad" : "");
+        return;
+    }
+    putchar('(');
+    for (size_t i = 0; i < node->input_count + node->attribute_count; i++) {
+        fputs(i ? ", " : "", stdout);
+        if (i >= node->input_count)
+            print_attribute(&node->attributes[i - node->input_count]);
+        else if (node->inputs[i] < 0)
+            fputs("none", stdout);
+        else
+            printf("%%%" PRId64, node->inputs[i]);
+    }
+    puts(")");
+}
+
+static void draw_node(size_t index, const tg_tape_node *node, const outcome *result) {
+    printf("  n%zu [label=\"%%%zu %s", index, index, node->op);
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        fputs("\\n", stdout);
+        print_attribute(&node->attributes[i]);
+    }
+    if (result->known)
+        printf("\\n%s %s", tg_dtype_name(result->dtype), tg_dims_format(result->shape).text);
+    const char *colour = node->requires_grad ? "lightblue" : "white";
+    printf("\", fillcolor=%s%s];\n", result->known ? colour : "mistyrose", node->op_id == 0 ? ", shape=ellipse" : "");
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (node->inputs[i] >= 0)
+            printf("  n%" PRId64 " -> n%zu;\n", node->inputs[i], index);
+    }
+}
+
+static void print_nodes(const tg_tape_file *tape, outcome *outcomes, bool dot) {
+    if (dot)
+        puts("digraph tape {\n  ordering=in;\n  node [shape=box, style=filled, fontname=\"sans-serif\"];");
+    for (size_t i = 0; i < tg_tape_file_length(tape); i++) {
+        tg_tape_node node;
+        if (tg_tape_file_describe(tape, i, &node) != TG_OK)
+            break;
+        if (node.op_id == 0)
+            outcomes[i] = (outcome){true, node.dtype, node.shape};
+        (dot ? draw_node : list_node)(i, &node, &outcomes[i]);
+    }
+    if (dot)
+        puts("}");
+}
+
+int show_command(tg_context *context, const command_line *line) {
+    tg_tape_file *tape = tg_tape_file_open(context, line->files[0]);
+    outcome *outcomes = tg_allocate(context, tg_tape_file_length(tape), sizeof *outcomes);
+    if (tape && outcomes) {
+        /* A tape that fails is the one most worth seeing, so its error waits until the nodes are printed. */
+        tg_replay replay;
+        tg_status status = tg_tape_file_replay(
+            tape, &replay, TG_REPLAY(.forward_only = true, .observe = note_outcome, .user = outcomes));
+        char error[1024];
+        snprintf(error, sizeof error, "%s", tg_error(context));
+        tg_clear_error(context);
+        print_nodes(tape, outcomes, line->dot);
+        if (status != TG_OK)
+            tg_fail(context, status, "%s", error);
+    }
+    tg_free(outcomes);
+    tg_tape_file_close(tape);
+    return report_error(context);
+}
