@@ -1,0 +1,19 @@
+add_library(test_support OBJECT support/assertions.c support/files.c support/fixtures.c)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(test_support PUBLIC _XOPEN_SOURCE=700)
+target_compile_options(test_support PUBLIC -Wall -Wextra -ffp-contract=off)
+target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA m)
+
+# tapegrad_add_test(NAME SOURCES file... [INTERNAL] [LIBRARIES target...] [ARGUMENTS argument...])
+#
+# Adds the CMocka program test_NAME as the test NAME. It links the shared core library or, with INTERNAL, a static
+# copy whose private headers and symbols are in reach.
+function(tapegrad_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "INTERNAL" "" "SOURCES;LIBRARIES;ARGUMENTS")
+  add_executable(test_${name} ${test_SOURCES})
+  target_link_libraries(test_${name} PRIVATE
+    test_support ${test_LIBRARIES} $<IF:$<BOOL:${test_INTERNAL}>,tapegrad_internal,tapegrad>)
+  add_test(NAME ${name} COMMAND test_${name} ${test_ARGUMENTS})
+endfunction()
+
+# One line for each area.
