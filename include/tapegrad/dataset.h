@@ -59,6 +59,9 @@ TG_API tg_dataset *tg_dataset_mnist(tg_context *context, const char *folder, tg_
 /** The binary version of CIFAR-10 or CIFAR-100 (with its fine labels) in a folder, under its published names. */
 TG_API tg_dataset *tg_dataset_cifar(tg_context *context, const char *folder, tg_dataset_part part);
 
+/** The most bytes in the header of a .npy file. */
+#define TG_MAX_NPY_HEADER 65535
+
 /** A pair of .npy files whose first axis counts the samples. `targets_path` may be NULL. */
 TG_API tg_dataset *tg_dataset_npy(tg_context *context, const char *inputs_path, const char *targets_path,
                                   const tg_dataset_options *options);

@@ -2,7 +2,11 @@ pkg_check_modules(IO_DEPENDENCIES REQUIRED IMPORTED_TARGET jansson zlib libpng l
 
 add_library(tapegrad_io SHARED
   file.c json.c memory.c stored.c
-  safetensors_read.c safetensors_write.c tape_read.c tape_replay.c tape_write.c)
+  safetensors_read.c safetensors_write.c tape_read.c tape_replay.c tape_write.c
+  checkpoint.c state_file.c weights.c
+  cifar.c dataset.c idx.c image_folder.c npy.c
+  decode.c decode_jpeg.c decode_png.c loader.c picture.c transform.c
+  progress.c)
 add_library(tapegrad::io ALIAS tapegrad_io)
 tapegrad_source_target(tapegrad_io)
 set_target_properties(tapegrad_io PROPERTIES OUTPUT_NAME tapegrad-io)

@@ -4,18 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define LONGEST_MESSAGE 1024
-
-bool tgi_require(tg_context *context, const char *caller, const char *name, const void *argument) {
-    if (!argument)
-        tg_fail(context, TG_ERROR_ARGUMENT, "%s: %s is NULL", caller, name);
-    return argument && tg_error_status(context) == TG_OK;
-}
 
 bool tgi_bad_file(tg_context *context, const char *path, const char *format, ...) {
     char cause[LONGEST_MESSAGE];
@@ -75,6 +70,18 @@ void tgi_prefix_error(tg_context *context, const char *format, ...) {
     tg_status status = tg_error_status(context);
     tg_clear_error(context);
     tg_fail(context, status, "%s: %s", prefix, message);
+}
+
+bool tgi_is_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+DIR *tgi_open_folder(tg_context *context, const char *path) {
+    DIR *listing = opendir(path);
+    if (!listing)
+        tgi_system_error(context, path, "open the folder");
+    return listing;
 }
 
 bool tgi_input_open(tgi_input *input, tg_context *context, const char *path) {
@@ -142,9 +149,15 @@ static bool write_through(tg_context *context, const char *path, int descriptor,
             close(descriptor);
         return false;
     }
-    errno = 0;
-    write(stream, content);
-    if (ferror(stream) || fflush(stream) != 0 || (to_disk && fsync(descriptor) != 0))
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (plain) {
+        locale_t callers = uselocale(plain);
+        errno = 0;
+        write(stream, content);
+        uselocale(callers);
+        freelocale(plain);
+    }
+    if (!plain || ferror(stream) || fflush(stream) != 0 || (to_disk && fsync(descriptor) != 0))
         tgi_system_error(context, path, "write");
     if (fclose(stream) != 0)
         tgi_system_error(context, path, "write");

@@ -2,11 +2,16 @@
 #ifndef TGI_IO_FILE_H
 #define TGI_IO_FILE_H
 
+#include <dirent.h>
 #include <stdio.h>
 #include <tapegrad/context.h>
 
 /* Whether a public call may go on: no error is pending and `argument` is not NULL. */
-bool tgi_require(tg_context *context, const char *caller, const char *name, const void *argument);
+static inline bool tgi_require(tg_context *context, const char *caller, const char *name, const void *argument) {
+    if (!argument)
+        tg_fail(context, TG_ERROR_ARGUMENT, "%s: %s is NULL", caller, name);
+    return argument && tg_error_status(context) == TG_OK;
+}
 
 /* Raises TG_ERROR_FORMAT about a file, and returns false. */
 bool tgi_bad_file(tg_context *context, const char *path, const char *format, ...) TG_PRINTF(3, 4);
@@ -19,6 +24,12 @@ bool tgi_wrong_kind(tg_context *context, const char *path, const char *expected,
 
 /* Puts "prefix: " before the pending error's message. */
 void tgi_prefix_error(tg_context *context, const char *format, ...) TG_PRINTF(2, 3);
+
+/* Whether a regular file is there. It raises no error. */
+bool tgi_is_file(const char *path);
+
+/* For closedir(), or NULL with an error raised. */
+DIR *tgi_open_folder(tg_context *context, const char *path);
 
 /* A regular file that is open for reading. `path` is borrowed. */
 typedef struct tgi_input {
@@ -39,7 +50,8 @@ void tgi_input_close(tgi_input *input);
 /* A whole file with a zero byte after it, for tg_free(). A file longer than `limit` is refused. */
 void *tgi_read_file(tg_context *context, const char *path, size_t limit, size_t *length);
 
-/* Writes a file's content. It need not check the stream, and reports other failures by raising an error. */
+/* Writes a file's content. It need not check the stream, and reports other failures by raising an error. It
+ * runs in the C locale. */
 typedef void (*tgi_writer)(FILE *stream, const void *content);
 
 /* Replaces the file at `path` only once all of the new content is on the disk. */

@@ -38,6 +38,14 @@ void *tgi_reserve(tg_context *context, void *items, size_t *capacity, size_t nee
     return moved;
 }
 
+void *tgi_scratch_fit(tg_context *context, tgi_scratch *scratch, size_t bytes) {
+    if (!scratch->data || bytes > scratch->bytes) {
+        tg_free(scratch->data);
+        *scratch = (tgi_scratch){tg_allocate(context, bytes, 1), bytes};
+    }
+    return scratch->data;
+}
+
 bool tgi_texts_add(tg_context *context, tgi_texts *texts, char *text) {
     char **at = text ? tgi_reserve(context, texts->at, &texts->capacity, texts->count + 1, sizeof *at) : NULL;
     if (!at) {

@@ -12,6 +12,15 @@ char *tgi_format_list(tg_context *context, const char *format, va_list arguments
 /* Returns `items` with room for `needed` of them, moved if it had to grow. On NULL, `items` is as it was. */
 void *tgi_reserve(tg_context *context, void *items, size_t *capacity, size_t needed, size_t item_size);
 
+/* A block that is reused from one sample to the next. It starts zeroed, and `data` is for tg_free(). */
+typedef struct tgi_scratch {
+    void *data;
+    size_t bytes;
+} tgi_scratch;
+
+/* Returns `data` with room for `bytes`. Its contents are not kept. */
+void *tgi_scratch_fit(tg_context *context, tgi_scratch *scratch, size_t bytes);
+
 /* A list that owns its texts. It starts zeroed. */
 typedef struct tgi_texts {
     char **at;

@@ -1,7 +1,6 @@
 #include "io/stored.h"
 
-#include <math.h>
-#include <string.h>
+#include "math/element.h"
 #include <tapegrad/context.h>
 #include <tapegrad/tensor.h>
 
@@ -46,22 +45,6 @@ void tgi_swap_bytes(void *elements, size_t count, size_t item_size) {
     }
 }
 
-static float from_bits(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static float from_bf16(uint16_t bits) { return from_bits((uint32_t)bits << 16); }
-
-static float from_f16(uint16_t bits) {
-    uint32_t magnitude = bits & 0x7FFFU;
-    float value = (float)magnitude * 0x1p-24F; /* Right for subnormals. */
-    if (magnitude >= 0x400)
-        value = from_bits((magnitude << 13) + (magnitude >= 0x7C00 ? 224U << 23 : 112U << 23));
-    return bits & 0x8000 ? -value : value;
-}
-
 /* One tight loop per pair of types, so that the compiler vectorises each. */
 #define CONVERT(Stored, convert, out)                                                                                  \
     for (size_t i = 0; i < count; i++)                                                                                 \
@@ -72,8 +55,8 @@ static float from_f16(uint16_t bits) {
     switch (type) {                                                                                                    \
     case TG_STORED_F32: CONVERT(float, +, out);                                                                        \
     case TG_STORED_F64: CONVERT(double, +, out);                                                                       \
-    case TG_STORED_F16: CONVERT(uint16_t, from_f16, out);                                                              \
-    case TG_STORED_BF16: CONVERT(uint16_t, from_bf16, out);                                                            \
+    case TG_STORED_F16: CONVERT(uint16_t, tgi_from_f16, out);                                                          \
+    case TG_STORED_BF16: CONVERT(uint16_t, tgi_from_bf16, out);                                                        \
     case TG_STORED_I64: CONVERT(int64_t, +, out);                                                                      \
     case TG_STORED_I32: CONVERT(int32_t, +, out);                                                                      \
     case TG_STORED_I16: CONVERT(int16_t, +, out);                                                                      \

@@ -23,4 +23,19 @@ static inline size_t tgi_utf8_length(const char *text) {
     return code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF) ? 0 : length;
 }
 
+/* The bytes in the first `count` characters, or in all if there are fewer. A stray byte counts as a character. */
+static inline size_t tgi_utf8_prefix(const char *text, size_t count) {
+    size_t bytes = 0;
+    for (; count > 0 && text[bytes]; count--)
+        bytes += tgi_utf8_length(text + bytes) ? tgi_utf8_length(text + bytes) : 1;
+    return bytes;
+}
+
+static inline size_t tgi_utf8_count(const char *text) {
+    size_t count = 0;
+    for (; *text; count++)
+        text += tgi_utf8_prefix(text, 1);
+    return count;
+}
+
 #endif
