@@ -4,6 +4,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 
 add_subdirectory(backend)
+add_subdirectory(cpu)
 add_subdirectory(tape)
 add_subdirectory(nn)
 

@@ -6,9 +6,10 @@
 
 TGI_INLINE real map_apply(tgi_map_function function, operands v) {
     switch (function) {
-#define FUNCTION(name)                                                                                                 \
-    case TGI_MAP_##name: return name(v);                                                                               \
-        #include "math/map_list.h"
+        // clang-format off
+#define FUNCTION(name) case TGI_MAP_##name: return name(v);
+#include "math/map_list.h"
+        // clang-format on
     default: return K(0);
     }
 }

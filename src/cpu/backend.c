@@ -1,0 +1,84 @@
+/* The back-end interface on host memory. */
+#include "cpu/cpu.h"
+#include "cpu/float_state.h"
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static tg_status out_of_memory(tgi_backend *backend, uint64_t bytes) {
+    (void)snprintf(backend->message, TGI_MESSAGE_SIZE, "out of memory for %llu bytes", (unsigned long long)bytes);
+    return TG_ERROR_MEMORY;
+}
+
+tg_status tgi_scratch_allocate(tgi_cpu *cpu, tgi_scratch *scratch) {
+    scratch->data = tgi_cache_allocate(cpu->base.memory, scratch->bytes);
+    return scratch->data ? TG_OK : out_of_memory(&cpu->base, scratch->bytes);
+}
+
+void tgi_scratch_free(tgi_cpu *cpu, tgi_scratch *scratch) { tgi_cache_free(cpu->base.memory, scratch->data); }
+
+static tg_status create_storage(tgi_backend *backend, tg_dtype dtype, uint64_t count, tgi_storage *storage) {
+    uint64_t bytes = count * tgi_element_size(dtype);
+    tgi_block *block = tgi_cache_take(backend->memory, bytes);
+    if (!block)
+        return out_of_memory(backend, bytes);
+    *storage = (tgi_storage){block->data, count, dtype, TGI_DEVICE_CPU, block};
+    return TG_OK;
+}
+
+static void destroy_storage(tgi_backend *backend, tgi_storage *storage) {
+    tgi_cache_give(backend->memory, storage->block);
+}
+
+static tg_status transfer(tgi_backend *backend, void *to, const void *from, size_t bytes) {
+    (void)backend;
+    if (bytes)
+        memcpy(to, from, bytes);
+    return TG_OK;
+}
+
+static tg_status launch(tgi_backend *backend, tgi_kernel kernel, tg_dtype precision, const void *arguments) {
+    tgi_cpu *cpu = (tgi_cpu *)backend;
+    tgi_float_state callers = tgi_enter_ieee();
+    tg_status status = cpu->best[precision == TG_F64].run[kernel](cpu, arguments);
+    tgi_leave_ieee(&callers);
+    return status;
+}
+
+static tg_status synchronize(tgi_backend *backend) {
+    (void)backend;
+    return TG_OK;
+}
+
+static void destroy(tgi_backend *backend) { tgi_cache_free(backend->memory, backend); }
+
+tg_status tgi_cpu_create(const tg_context_options *options, tgi_cache *host, tgi_backend **backend,
+                         char message[TGI_MESSAGE_SIZE]) {
+    tgi_cpu *cpu = tgi_cache_allocate(host, sizeof *cpu);
+    if (!cpu) {
+        (void)snprintf(message, TGI_MESSAGE_SIZE, "out of memory for the CPU back end");
+        return TG_ERROR_MEMORY;
+    }
+    *cpu = (tgi_cpu){.base = {.device = TGI_DEVICE_CPU,
+                              .memory = host,
+                              .fault = &cpu->fault,
+                              .create_storage = create_storage,
+                              .destroy_storage = destroy_storage,
+                              .write = transfer,
+                              .read = transfer,
+                              .launch = launch,
+                              .synchronize = synchronize,
+                              .destroy = destroy},
+                     .threads = (uint32_t)(options->threads > 0 ? options->threads : omp_get_max_threads()),
+                     .strict = options->strict};
+    const char *asked = options->isa ? options->isa : getenv("TAPEGRAD_ISA"); // NOLINT(concurrency-mt-unsafe)
+    const char *isa = tgi_cpu_choose_isa(cpu, asked && *asked ? asked : NULL, message);
+    if (!isa) {
+        tgi_cache_free(host, cpu);
+        return TG_ERROR_DEVICE;
+    }
+    (void)snprintf(cpu->base.description, sizeof cpu->base.description, "cpu, %s, %u thread%s", isa, cpu->threads,
+                   cpu->threads == 1 ? "" : "s");
+    *backend = &cpu->base;
+    return TG_OK;
+}

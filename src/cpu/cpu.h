@@ -1,0 +1,63 @@
+/* The CPU back end's state, its kernel tables and its one way to use threads. */
+#ifndef TGI_CPU_CPU_H
+#define TGI_CPU_CPU_H
+
+#include "backend/backend.h"
+#include "math/element.h"
+
+typedef struct tgi_cpu tgi_cpu;
+typedef tg_status tgi_cpu_kernel(tgi_cpu *cpu, const void *arguments);
+
+typedef struct tgi_cpu_kernels {
+    tgi_cpu_kernel *run[TGI_KERNEL_COUNT];
+} tgi_cpu_kernels;
+
+/* The first index of the tables is 0 for f32 and 1 for f64. */
+struct tgi_cpu {
+    tgi_backend base;
+    tgi_cpu_kernels plain[2], best[2];
+    tgi_fault fault;
+    uint32_t threads;
+    bool strict;
+};
+
+/* Fills the tables for the named instruction set, or for the best one if it is NULL. Returns the set's name. */
+const char *tgi_cpu_choose_isa(tgi_cpu *cpu, const char *name, char message[TGI_MESSAGE_SIZE]);
+
+/* Works on the items from `begin` up to `end`. `worker` is below tgi_cpu_workers(). */
+typedef void tgi_task(const void *job, uint64_t begin, uint64_t end, uint32_t worker);
+
+/* The threads that a grid keeps busy. Its cost is in about half cycles, and a cost of 0 asks for one thread. */
+uint32_t tgi_cpu_workers(const tgi_cpu *cpu, tgi_grid grid);
+
+/* Gives each worker one contiguous range of the items. */
+void tgi_parallel_for(const tgi_cpu *cpu, tgi_grid grid, tgi_task *task, const void *job);
+
+/* A kernel's temporary memory: one block, whose parts are reserved first and addressed once it is allocated. */
+typedef struct tgi_scratch {
+    uint64_t bytes;
+    char *data;
+} tgi_scratch;
+
+static inline uint64_t tgi_scratch_reserve(tgi_scratch *scratch, uint64_t bytes) {
+    uint64_t offset = scratch->bytes;
+    scratch->bytes += tgi_round_up(bytes, 64);
+    return offset;
+}
+
+static inline void *tgi_scratch_at(const tgi_scratch *scratch, uint64_t offset) { return scratch->data + offset; }
+
+tg_status tgi_scratch_allocate(tgi_cpu *cpu, tgi_scratch *scratch);
+void tgi_scratch_free(tgi_cpu *cpu, tgi_scratch *scratch);
+
+tgi_cpu_kernel tgi_cpu_topk_mask;
+
+/* Files that are compiled once per instruction set and precision give their symbols these names. */
+#define TGI_JOIN_VARIANT(isa, precision, name) tgi_##isa##_f##precision##_##name
+#define TGI_EXPAND_VARIANT(isa, precision, name) TGI_JOIN_VARIANT(isa, precision, name)
+#define VARIANT(name) TGI_EXPAND_VARIANT(TGI_ISA, TGI_PRECISION, name)
+
+/* Enters a variant's kernels in a table. */
+typedef void tgi_cpu_installer(tgi_cpu_kernels *kernels);
+
+#endif
