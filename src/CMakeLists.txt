@@ -6,6 +6,7 @@ pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 add_subdirectory(backend)
 add_subdirectory(cpu)
 add_subdirectory(tape)
+add_subdirectory(ops)
 add_subdirectory(nn)
 
 get_property(core_objects GLOBAL PROPERTY TAPEGRAD_CORE_OBJECTS)

@@ -20,7 +20,7 @@ TG_API tg_tensor tg_unsqueeze(tg_tensor x, int axis);
 /** Removes an axis of length 1. */
 TG_API tg_tensor tg_squeeze(tg_tensor x, int axis);
 
-/** Axis i of the result is axis `axes.at[i]` of x. */
+/** Axis i of the result is axis `axes.at[i]` of x. It may share memory with x. */
 TG_API tg_tensor tg_permute(tg_tensor x, tg_dims axes);
 
 /** Swaps two axes. */

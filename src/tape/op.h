@@ -46,7 +46,6 @@ typedef struct tgi_field {
 
 #define TGI_REQUIRED __builtin_nan("")
 #define TGI_NAMED_INPUTS 6
-#define TGI_LARGEST_ATTRIBUTES 768
 #define TGI_USER_OP_ID (-1)
 
 struct tgi_op {

@@ -1,0 +1,160 @@
+/* Batch norm with a fused residual and activation, on channels-last memory. */
+#include "common/options.h"
+#include "ops/channels.h"
+#include "ops/epilogue.h"
+#include "ops/in_place.h"
+
+typedef struct batch_norm_attributes {
+    bool training;
+    tg_activation activation;
+    double eps, momentum;
+} batch_norm_attributes;
+
+enum { X, WEIGHT, BIAS, RUNNING_MEAN, RUNNING_VAR, RESIDUAL, INPUT_COUNT };
+enum { SAVED_X, SAVED_COEFFICIENTS, SAVED_ACTIVATION, SAVED_COUNT };
+enum { CHANNEL_AXIS = 1, STATISTICS = 1 << RUNNING_MEAN | 1 << RUNNING_VAR };
+
+static bool check_statistics(const tgi_call *call, bool training) {
+    for (uint32_t input = RUNNING_MEAN; input <= RUNNING_VAR; input++) {
+        const tgi_buffer *statistic = call->inputs[input];
+        if (!statistic && (!training || call->inputs[RUNNING_MEAN] || call->inputs[RUNNING_VAR]))
+            return tgi_refuse(call->context, "%s is absent; only training can do without it, and then without both",
+                              call->op->inputs[input]);
+        if (statistic && tgi_dtype(statistic) != call->dtype && tgi_dtype(statistic) != tgi_wide(call->dtype))
+            return tgi_refuse(call->context, "%s has dtype %s, but x has %s; tg_cast converts", call->op->inputs[input],
+                              tg_dtype_name(tgi_dtype(statistic)), tg_dtype_name(call->dtype));
+    }
+    return true;
+}
+
+static bool infer(tgi_call *call) {
+    tg_context *context = call->context;
+    const batch_norm_attributes *a = call->attributes;
+    const tg_dims *x = &call->shape;
+    if (x->count < 2)
+        return tgi_refuse(context, "x has shape %s; it must be (N, C, ...), of rank 2 or more",
+                          tg_dims_format(*x).text);
+    tg_dims channels = TG_DIMS(x->at[CHANNEL_AXIS]);
+    for (uint32_t input = WEIGHT; input < INPUT_COUNT; input++)
+        if (!tgi_check_operand(context, call->op->inputs[input], call->inputs[input],
+                               input == RESIDUAL ? x : &channels))
+            return false;
+    if (a->training && channels.at[0] && tgi_count_of(x) == (uint64_t)channels.at[0])
+        return tgi_refuse(context, "x has shape %s; training needs more than one value per channel",
+                          tg_dims_format(*x).text);
+    return check_statistics(call, a->training) && tgi_check_range(context, "eps", a->eps, 0, INFINITY) &&
+           tgi_check_range(context, "momentum", a->momentum, -INFINITY, INFINITY);
+}
+
+static tgi_channel_args describe(const batch_norm_attributes *a, const tgi_buffer *x) {
+    tgi_channel_args norm = tgi_channel_grid(tgi_count(x), tgi_axis_size(x, CHANNEL_AXIS));
+    norm.x = tgi_array_of(x);
+    norm.training = a->training;
+    norm.eps = a->eps;
+    norm.momentum = a->momentum;
+    norm.activation = a->activation;
+    return norm;
+}
+
+/* Allocates first, and then changes the running statistics. */
+static void normalize(const tgi_call *call, tgi_channel_args *norm) {
+    tg_context *context = call->context;
+    tgi_buffer *coefficients = tgi_new_channel_rows(context, call->dtype, norm, TGI_COEFFICIENTS);
+    tgi_save(call, SAVED_COEFFICIENTS, coefficients);
+    norm->coefficients = tgi_array_of(coefficients);
+    if (norm->training) {
+        norm->partials = tgi_array_of(tgi_new_channel_rows(context, call->dtype, norm, 2 * (uint64_t)norm->chunks));
+        tgi_launch(context, TGI_KERNEL_channel_moments, call->dtype, norm);
+        tgi_mark_written(context, call->inputs[RUNNING_MEAN]);
+        tgi_mark_written(context, call->inputs[RUNNING_VAR]);
+    }
+    tgi_launch(context, TGI_KERNEL_channel_statistics, call->dtype, norm);
+    tgi_launch(context, TGI_KERNEL_channel_normalize, call->dtype, norm);
+}
+
+static tgi_buffer *forward(tgi_call *call) {
+    tg_context *context = call->context;
+    const batch_norm_attributes *a = call->attributes;
+    tgi_buffer *x = tgi_in_order(context, call->inputs[X], CHANNEL_AXIS);
+    tgi_buffer *residual = tgi_in_order(context, call->inputs[RESIDUAL], CHANNEL_AXIS);
+    /* Without a residual, backward computes the activation's input again from x, so nothing is saved for it. */
+    tgi_epilogue epilogue = tgi_begin_epilogue(call, residual ? a->activation : TG_NO_ACTIVATION, CHANNEL_AXIS);
+    tgi_channel_args norm = describe(a, x);
+    norm.activation = residual ? epilogue.fused : a->activation;
+    norm.y = tgi_array_of(epilogue.written);
+    norm.residual = tgi_array_of(residual);
+    norm.weight = tgi_array_of(call->inputs[WEIGHT]);
+    norm.bias = tgi_array_of(call->inputs[BIAS]);
+    norm.running_mean = tgi_array_of(call->inputs[RUNNING_MEAN]);
+    norm.running_var = tgi_array_of(call->inputs[RUNNING_VAR]);
+    tgi_save(call, SAVED_X, x);
+    if (norm.count)
+        normalize(call, &norm);
+    return tgi_end_epilogue(call, &epilogue, SAVED_ACTIVATION);
+}
+
+static void vjp(tgi_vjp *step) {
+    tg_context *context = step->context;
+    const batch_norm_attributes *a = step->attributes;
+    tgi_buffer *g = tgi_in_order(context, step->g, CHANNEL_AXIS), *dz = NULL;
+    tgi_channel_args norm = describe(a, tgi_saved_buffer(step, SAVED_X));
+    /* The residual's gradient is the one before the activation. If it is not rounded, the second pass starts from it.
+     */
+    bool exact_dz = tgi_activation_grad_dtype(a->activation, step->dtype) == step->dtype;
+    if (tgi_wants(step, RESIDUAL) && a->activation != TG_NO_ACTIVATION)
+        dz = exact_dz ? tgi_overwritable(step, g, step->dtype) : tgi_new_like(context, step->dtype, g);
+    norm.g = tgi_array_of(g);
+    norm.dz = tgi_array_of(dz);
+    norm.saved = tgi_array_of(tgi_saved_buffer(step, SAVED_ACTIVATION));
+    norm.coefficients = tgi_array_of(tgi_saved_buffer(step, SAVED_COEFFICIENTS));
+    norm.dw = tgi_channel_gradient(step, WEIGHT);
+    norm.db = tgi_channel_gradient(step, BIAS);
+    if (dz || norm.dw.data || norm.db.data || (a->training && tgi_wants(step, X))) {
+        norm.grad_coefficients = tgi_array_of(tgi_new_channel_rows(context, step->dtype, &norm, TGI_GRAD_COEFFICIENTS));
+        tgi_sum_channel_gradients(step, &norm);
+    }
+    tgi_give(step, RESIDUAL, dz ? dz : g);
+    if (!tgi_wants(step, X))
+        return;
+    if (dz && exact_dz) {
+        norm.g = norm.dz;
+        norm.activation = TG_NO_ACTIVATION;
+    }
+    tgi_buffer *dx = tgi_overwritable(step, g, step->dtype);
+    norm.dx = tgi_array_of(dx);
+    if (norm.count)
+        tgi_launch(context, TGI_KERNEL_channel_normalize_grad, step->dtype, &norm);
+    tgi_give(step, X, dx);
+}
+
+#define DEFAULT_EPS 1e-5
+#define DEFAULT_MOMENTUM 0.1
+
+const tgi_op tgi_op_batch_norm = {
+    TGI_OP_NAMED(batch_norm),
+    .inputs = {"x", "the weight", "the bias", "running_mean", "running_var", "the residual"},
+    .required_inputs = 1,
+    .own_dtypes = STATISTICS,
+    .no_gradients = STATISTICS,
+    .fields = {TGI_FIELD(batch_norm_attributes, training, BOOLEAN, true),
+               TGI_FIELD(batch_norm_attributes, eps, REAL, DEFAULT_EPS),
+               TGI_FIELD(batch_norm_attributes, momentum, REAL, DEFAULT_MOMENTUM),
+               TGI_FIELD(batch_norm_attributes, activation, ACTIVATION, 0)},
+    .attributes_size = sizeof(batch_norm_attributes),
+    .saved_count = SAVED_COUNT,
+    .infer = infer,
+    .forward = forward,
+    .vjp = vjp,
+};
+
+tg_tensor tg_batch_norm(tg_tensor x, tg_tensor weight, tg_tensor bias, tg_tensor running_mean, tg_tensor running_var,
+                        const tg_batch_norm_options *given) {
+    tg_tensor inputs[INPUT_COUNT] = {x, weight, bias, running_mean, running_var};
+    tg_context *context = tgi_context_of(inputs, INPUT_COUNT);
+    tg_batch_norm_options options;
+    tgi_read_options(context, "batch_norm", &options, sizeof options, given);
+    inputs[RESIDUAL] = options.residual;
+    batch_norm_attributes attributes = {!options.eval, options.activation, tgi_value_or(options.eps, DEFAULT_EPS),
+                                        tgi_value_or(options.momentum, DEFAULT_MOMENTUM)};
+    return tgi_apply(context, &tgi_op_batch_norm, inputs, INPUT_COUNT, &attributes);
+}

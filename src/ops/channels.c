@@ -1,0 +1,32 @@
+#include "ops/channels.h"
+
+enum { LEAST_WIDTH = 64, LINES_PER_CHUNK = 256 };
+
+tgi_channel_args tgi_channel_grid(uint64_t count, uint32_t channels) {
+    uint32_t width = channels && channels < LEAST_WIDTH ? LEAST_WIDTH / channels * channels : channels;
+    uint64_t chunks = count ? tgi_ceil_div(count, (uint64_t)width * LINES_PER_CHUNK) : 0;
+    return (tgi_channel_args){
+        .count = count, .channels = channels, .width = width, .lines = LINES_PER_CHUNK, .chunks = (uint32_t)chunks};
+}
+
+tgi_buffer *tgi_new_channel_rows(tg_context *context, tg_dtype dtype, const tgi_channel_args *grid, uint64_t rows) {
+    return tgi_new_flat(context, tgi_wide(dtype), rows * grid->width);
+}
+
+tgi_array tgi_channel_gradient(const tgi_vjp *step, uint32_t input) {
+    if (!tgi_wants(step, input))
+        return tgi_array_of(NULL);
+    tgi_buffer *gradient = tgi_new(step->context, step->dtype, tgi_input_shape(step, input), TGI_PLAIN);
+    if (tgi_count(step->g) == 0)
+        tgi_fill(step->context, gradient, 0);
+    tgi_give(step, input, gradient);
+    return tgi_array_of(gradient);
+}
+
+void tgi_sum_channel_gradients(const tgi_vjp *step, tgi_channel_args *sums) {
+    if (sums->count == 0)
+        return;
+    sums->partials = tgi_array_of(tgi_new_channel_rows(step->context, step->dtype, sums, 2 * (uint64_t)sums->chunks));
+    tgi_launch(step->context, TGI_KERNEL_channel_grad_sums, step->dtype, sums);
+    tgi_launch(step->context, TGI_KERNEL_channel_grad_totals, step->dtype, sums);
+}

@@ -1,0 +1,108 @@
+/* Tensors that are computed from numbers alone. */
+#include "ops/ops.h"
+
+static bool begin(tg_context *context, const char *caller, tg_dtype dtype, const tg_dims *shape) {
+    return tgi_enter(context, caller) && tgi_check_dtype(context, dtype) &&
+           tgi_check_shape(context, "the tensor", shape);
+}
+
+/* Runs a kernel whose `arguments` hold `out` and `count`. */
+static tg_tensor generate(tg_context *context, tg_dtype dtype, const tg_dims *shape, tgi_kernel kernel,
+                          const void *arguments, tgi_array *out, uint64_t *count) {
+    tgi_buffer *mark = context->temporaries, *buffer = tgi_new(context, dtype, shape, TGI_PLAIN);
+    *out = tgi_array_of(buffer);
+    *count = tgi_count(buffer);
+    tgi_launch(context, kernel, dtype, arguments);
+    tg_tensor tensor = tgi_new_handle(context, buffer, NULL);
+    tgi_drop_temporaries(context, mark);
+    return tensor;
+}
+
+static tg_tensor sequence(tg_context *context, tg_dtype dtype, const tg_dims *shape, double start, double step) {
+    tgi_fill_args fill = {.start = start, .step = step};
+    return generate(context, dtype, shape, TGI_KERNEL_fill, &fill, &fill.out, &fill.count);
+}
+
+static tg_tensor constant(tg_context *context, const char *caller, tg_dtype dtype, tg_dims shape, double value) {
+    if (!begin(context, caller, dtype, &shape) || !tgi_check_fill_value(context, "the value", dtype, value))
+        return tg_poison(context);
+    return sequence(context, dtype, &shape, value, 0);
+}
+
+tg_tensor tg_zeros(tg_context *context, tg_dtype dtype, tg_dims shape) {
+    return constant(context, "zeros", dtype, shape, 0);
+}
+
+tg_tensor tg_ones(tg_context *context, tg_dtype dtype, tg_dims shape) {
+    return constant(context, "ones", dtype, shape, 1);
+}
+
+tg_tensor tg_full(tg_context *context, tg_dtype dtype, tg_dims shape, double value) {
+    return constant(context, "full", dtype, shape, value);
+}
+
+tg_tensor tg_full_like(tg_tensor like, double value) {
+    const tgi_slot *slot = tgi_enter_with(like, "full_like");
+    return slot ? constant(like.context, "full_like", tgi_dtype(slot->buffer), slot->buffer->shape, value)
+                : tg_poison(like.context);
+}
+
+tg_tensor tg_scalar(tg_context *context, tg_dtype dtype, double value) {
+    return constant(context, "scalar", dtype, TG_NO_DIMS, value);
+}
+
+static bool check_bound(tg_context *context, const char *name, tg_dtype dtype, double value) {
+    return tgi_check_range(context, name, value, -INFINITY, INFINITY) &&
+           tgi_check_fill_value(context, name, dtype, value);
+}
+
+tg_tensor tg_arange(tg_context *context, tg_dtype dtype, double start, double stop, double step) {
+    if (!begin(context, "arange", dtype, &TG_NO_DIMS) || !check_bound(context, "start", dtype, start) ||
+        !check_bound(context, "stop", dtype, stop) || !check_bound(context, "step", dtype, step))
+        return tg_poison(context);
+    double steps = step == 0 ? -1 : (stop - start) / step;
+    if (steps < 0)
+        tgi_refuse(context, "a step of %g does not lead from %g to %g", step, start, stop);
+    else if (steps > UINT32_MAX)
+        tgi_refuse(context, "the element count %g does not fit in a UInt32", ceil(steps));
+    return tgi_failed(context) ? tg_poison(context)
+                               : sequence(context, dtype, &TG_DIMS((int64_t)ceil(steps)), start, step);
+}
+
+static tg_tensor draw(tg_context *context, tg_dtype dtype, const tg_dims *shape, tgi_random_args random) {
+    return generate(context, dtype, shape, TGI_KERNEL_random, &random, &random.out, &random.count);
+}
+
+static bool begin_floating(tg_context *context, const char *caller, tg_dtype dtype, const tg_dims *shape) {
+    return begin(context, caller, dtype, shape) &&
+           (dtype != TG_I64 || tgi_refuse(context, "the dtype must be floating; tg_uniform draws whole numbers"));
+}
+
+tg_tensor tg_rand(tg_context *context, tg_dtype dtype, tg_dims shape, tg_key key) {
+    if (!begin_floating(context, "rand", dtype, &shape))
+        return tg_poison(context);
+    return draw(context, dtype, &shape, (tgi_random_args){.key = key, .distribution = TGI_UNIFORM, .high = 1});
+}
+
+tg_tensor tg_randn(tg_context *context, tg_dtype dtype, tg_dims shape, tg_key key) {
+    if (!begin_floating(context, "randn", dtype, &shape))
+        return tg_poison(context);
+    return draw(context, dtype, &shape, (tgi_random_args){.key = key, .distribution = TGI_NORMAL});
+}
+
+tg_tensor tg_uniform(tg_context *context, tg_dtype dtype, tg_dims shape, double low, double high, tg_key key) {
+    if (!begin(context, "uniform", dtype, &shape) || !check_bound(context, "low", dtype, low) ||
+        !check_bound(context, "high", dtype, high))
+        return tg_poison(context);
+    if (dtype == TG_I64 && ceil(low) >= ceil(high))
+        tgi_refuse(context, "no whole number lies between low = %g and high = %g", low, high);
+    else if (low > high || isinf(high - low))
+        tgi_refuse(context, "low is %g and high is %g; high - low must be finite and not negative", low, high);
+    if (tgi_failed(context))
+        return tg_poison(context);
+    return draw(context, dtype, &shape,
+                (tgi_random_args){.key = key,
+                                  .distribution = TGI_UNIFORM,
+                                  .low = dtype == TG_I64 ? ceil(low) : low,
+                                  .high = dtype == TG_I64 ? ceil(high) : high});
+}

@@ -1,0 +1,55 @@
+#include "ops/epilogue.h"
+#include "ops/channels.h"
+
+static const struct {
+    tgi_map_function value, grad;
+    bool reads_input;
+} activations[] = {
+    [TG_RELU] = {TGI_MAP_relu_value, TGI_MAP_relu_grad, false},
+    [TG_SIGMOID] = {TGI_MAP_sigmoid_value, TGI_MAP_sigmoid_grad, false},
+    [TG_TANH] = {TGI_MAP_tanh_value, TGI_MAP_tanh_grad, false},
+    [TG_SILU] = {TGI_MAP_silu_value, TGI_MAP_silu_grad, true},
+    [TG_GELU] = {TGI_MAP_gelu_value, TGI_MAP_gelu_grad, true},
+};
+
+tgi_epilogue tgi_begin_epilogue(const tgi_call *call, tg_activation activation, int last_axis) {
+    tgi_buffer *output = tgi_new(call->context, call->dtype, &call->shape, last_axis);
+    tgi_epilogue epilogue = {activation, activation, output, output};
+    tg_dtype saved = tgi_activation_grad_dtype(activation, call->dtype);
+    if (call->node && activations[activation].reads_input)
+        epilogue.fused = TG_NO_ACTIVATION;
+    if (call->node && (epilogue.fused != activation || saved != call->dtype))
+        epilogue.written = tgi_new_like(call->context, saved, output);
+    return epilogue;
+}
+
+tgi_buffer *tgi_end_epilogue(const tgi_call *call, const tgi_epilogue *epilogue, uint32_t slot) {
+    if (epilogue->fused != epilogue->activation)
+        tgi_map_into(call->context, epilogue->output,
+                     (tgi_map_request){activations[epilogue->activation].value, .x = epilogue->written});
+    else if (epilogue->written != epilogue->output)
+        tgi_copy_into(call->context, epilogue->output, epilogue->written);
+    if (epilogue->activation != TG_NO_ACTIVATION)
+        tgi_save(call, slot, epilogue->written);
+    return epilogue->output;
+}
+
+tgi_buffer *tgi_epilogue_vjp(const tgi_vjp *step, tg_activation activation, uint32_t slot, uint32_t bias,
+                             int channel_axis) {
+    tgi_buffer *g = tgi_in_order(step->context, step->g, channel_axis), *saved = tgi_saved_buffer(step, slot);
+    tgi_buffer *dz = saved ? tgi_overwritable(step, g, tgi_activation_grad_dtype(activation, step->dtype)) : NULL;
+    if (tgi_wants(step, bias)) {
+        tgi_channel_args sums = tgi_channel_grid(tgi_count(step->g), tgi_axis_size(step->g, channel_axis));
+        sums.activation = activation;
+        sums.g = tgi_array_of(g);
+        sums.saved = tgi_array_of(saved);
+        sums.dz = tgi_array_of(dz);
+        sums.db = tgi_channel_gradient(step, bias);
+        tgi_sum_channel_gradients(step, &sums);
+    } else if (dz) {
+        tgi_map_request derivative = {activations[activation].grad, .g = g};
+        *(activations[activation].reads_input ? &derivative.x : &derivative.y) = saved;
+        tgi_map_into(step->context, dz, derivative);
+    }
+    return dz ? dz : g;
+}

@@ -1,0 +1,31 @@
+/* The bias and the activation that a kernel applies to its own result, and their gradients. */
+#ifndef TGI_OPS_EPILOGUE_H
+#define TGI_OPS_EPILOGUE_H
+
+#include "ops/ops.h"
+
+/*
+ * The kernel writes `written` and applies `fused`. That is the op's output and its activation, unless the derivative
+ * needs what the output would lose: the value before SiLU or GELU, or more than 16 bits.
+ */
+typedef struct tgi_epilogue {
+    tg_activation activation, fused;
+    tgi_buffer *written, *output;
+} tgi_epilogue;
+
+/* Makes all the buffers, with `last_axis` innermost. */
+tgi_epilogue tgi_begin_epilogue(const tgi_call *call, tg_activation activation, int last_axis);
+
+/* Saves what the activation's derivative reads in `slot`, and returns the output. */
+tgi_buffer *tgi_end_epilogue(const tgi_call *call, const tgi_epilogue *epilogue, uint32_t slot);
+
+/* The dtype that holds the gradient before the activation without a rounding. */
+static inline tg_dtype tgi_activation_grad_dtype(tg_activation activation, tg_dtype dtype) {
+    return activation == TG_NO_ACTIVATION || activation == TG_RELU ? dtype : tgi_wide(dtype);
+}
+
+/* Gives input `bias` its gradient, and returns the gradient before the activation with `channel_axis` innermost. */
+tgi_buffer *tgi_epilogue_vjp(const tgi_vjp *step, tg_activation activation, uint32_t slot, uint32_t bias,
+                             int channel_axis);
+
+#endif

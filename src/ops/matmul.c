@@ -1,0 +1,221 @@
+/* matmul and linear. */
+#include "common/options.h"
+#include "ops/epilogue.h"
+#include "ops/sum.h"
+
+typedef struct matrix {
+    tgi_array array;
+    uint32_t rows, columns, row_stride, column_stride;
+} matrix;
+
+static matrix row_major(const tgi_buffer *buffer, uint32_t rows, uint32_t columns) {
+    return (matrix){tgi_array_of(buffer), rows, columns, columns, 1};
+}
+
+static matrix transposed(matrix m) { return (matrix){m.array, m.columns, m.rows, m.column_stride, m.row_stride}; }
+
+/* One product, with no bias and no activation. */
+static tgi_matmul_args product_of(const tgi_buffer *out, matrix a, matrix b) {
+    return (tgi_matmul_args){.batch = {.rank = 1, .size = {1}},
+                             .out = tgi_array_of(out),
+                             .a = a.array,
+                             .b = b.array,
+                             .m = a.rows,
+                             .n = b.columns,
+                             .k = a.columns,
+                             .a_stride = {a.row_stride, a.column_stride},
+                             .b_stride = {b.row_stride, b.column_stride}};
+}
+
+static tgi_buffer *multiply(tg_context *context, tgi_buffer *out, tgi_matmul_args product) {
+    if (tgi_count(out))
+        tgi_launch(context, TGI_KERNEL_matmul, tgi_dtype(out), &product);
+    return out;
+}
+
+/* The operands and the result as stacks of matrices, each of rank 2 or more. */
+typedef struct matmul_attributes {
+    tg_dims a, b, out;
+} matmul_attributes;
+
+static tg_dims batch_of(const tg_dims *stack) { return tg_dims_of(stack->at, stack->count - 2); }
+
+static tg_dims stack_of(tg_dims batch, int64_t rows, int64_t columns) {
+    batch.at[batch.count++] = rows;
+    batch.at[batch.count++] = columns;
+    return batch;
+}
+
+static bool matmul_infer(tgi_call *call) {
+    matmul_attributes *stacks = call->attributes;
+    const tg_dims *a = &call->inputs[0]->shape, *b = &call->inputs[1]->shape;
+    const char *fault = "neither may have rank 0";
+    if (a->count && b->count) {
+        stacks->a = a->count == 1 ? TG_DIMS(1, a->at[0]) : *a;
+        stacks->b = b->count == 1 ? TG_DIMS(b->at[0], 1) : *b;
+        tg_dims batch = batch_of(&stacks->a), b_batch = batch_of(&stacks->b);
+        int64_t m = stacks->a.at[batch.count], k = stacks->a.at[batch.count + 1], n = stacks->b.at[b_batch.count + 1];
+        fault = k != stacks->b.at[b_batch.count]        ? "a's columns must match b's rows"
+                : !tgi_broadcast_with(&batch, &b_batch) ? "their leading axes do not broadcast"
+                                                        : NULL;
+        stacks->out = stack_of(batch, m, n);
+        call->shape = batch;
+        if (a->count > 1)
+            call->shape.at[call->shape.count++] = m;
+        if (b->count > 1)
+            call->shape.at[call->shape.count++] = n;
+        if (tgi_count_of(&b_batch) == 1) { /* a's matrices are stacked into one tall one */
+            int64_t rows = (int64_t)tgi_min(tgi_product(&stacks->a, 0, stacks->a.count - 1), UINT32_MAX);
+            *stacks = (matmul_attributes){TG_DIMS(rows, k), TG_DIMS(k, n), TG_DIMS(rows, n)};
+        }
+    }
+    return !fault || tgi_refuse(call->context, "a has shape %s and b has shape %s; %s", tg_dims_format(*a).text,
+                                tg_dims_format(*b).text, fault);
+}
+
+/* A stack whose matrices are each dense, by rows or by columns. */
+static tgi_buffer *as_stack(tg_context *context, tgi_buffer *buffer, const tg_dims *shape) {
+    buffer = tgi_reshaped(context, buffer, shape);
+    return buffer->last_axis == shape->count - 2 ? buffer : tgi_in_order(context, buffer, TGI_PLAIN);
+}
+
+static matrix first_matrix(const tgi_buffer *stack, const tgi_layout *layout, int rank, bool transpose) {
+    matrix first =
+        row_major(stack, tgi_axis_size(stack, stack->shape.count - 2), tgi_axis_size(stack, stack->shape.count - 1));
+    if (stack->last_axis != TGI_PLAIN) {
+        first.row_stride = (uint32_t)layout->stride[rank - 2];
+        first.column_stride = (uint32_t)layout->stride[rank - 1];
+    }
+    return transpose ? transposed(first) : first;
+}
+
+typedef enum transposition { TRANSPOSE_NEITHER, TRANSPOSE_A, TRANSPOSE_B } transposition;
+
+/* A new plain stack of the given shape, to whose leading axes those of a and b broadcast. */
+static tgi_buffer *multiply_stacks(tg_context *context, tg_dtype dtype, const tg_dims *shape, const tgi_buffer *a,
+                                   const tgi_buffer *b, transposition transpose) {
+    tgi_buffer *out = tgi_new(context, dtype, shape, TGI_PLAIN);
+    if (tgi_failed(context))
+        return out;
+    int rank = shape->count;
+    tgi_layout layouts[] = {tgi_layout_of(out), tgi_broadcast_layout(a, rank), tgi_broadcast_layout(b, rank)};
+    tgi_matmul_args product = product_of(out, first_matrix(a, &layouts[1], rank, transpose == TRANSPOSE_A),
+                                         first_matrix(b, &layouts[2], rank, transpose == TRANSPOSE_B));
+    tg_dims batch = batch_of(shape);
+    product.batch = tgi_make_walk(&batch, TGI_PLAIN, layouts, 3);
+    return multiply(context, out, product);
+}
+
+static tgi_buffer *matmul_forward(tgi_call *call) {
+    tg_context *context = call->context;
+    const matmul_attributes *stacks = call->attributes;
+    tgi_buffer *a = as_stack(context, call->inputs[0], &stacks->a), *b = as_stack(context, call->inputs[1], &stacks->b);
+    tgi_save(call, 0, tgi_needs(call, 1) ? a : NULL);
+    tgi_save(call, 1, tgi_needs(call, 0) ? b : NULL);
+    return tgi_reshaped(context, multiply_stacks(context, call->dtype, &stacks->out, a, b, TRANSPOSE_NEITHER),
+                        &call->shape);
+}
+
+static void give_product(const tgi_vjp *step, uint32_t input, const tg_dims *stack, const tgi_buffer *a,
+                         const tgi_buffer *b) {
+    if (!tgi_wants(step, input))
+        return;
+    tg_context *context = step->context;
+    const matmul_attributes *stacks = step->attributes;
+    tg_dims shape = stack_of(batch_of(&stacks->out), stack->at[stack->count - 2], stack->at[stack->count - 1]);
+    tg_dtype dtype = tgi_count_of(&shape) == tgi_count_of(stack) ? step->dtype : tgi_wide(step->dtype);
+    tgi_buffer *gradient = multiply_stacks(context, dtype, &shape, a, b, input == 0 ? TRANSPOSE_B : TRANSPOSE_A);
+    gradient = tgi_sum_to(context, gradient, step->dtype, stack);
+    tgi_give(step, input, tgi_reshaped(context, gradient, tgi_input_shape(step, input)));
+}
+
+static void matmul_vjp(tgi_vjp *step) {
+    const matmul_attributes *stacks = step->attributes;
+    const tgi_buffer *g = as_stack(step->context, step->g, &stacks->out);
+    give_product(step, 0, &stacks->a, g, tgi_saved_buffer(step, 1));
+    give_product(step, 1, &stacks->b, tgi_saved_buffer(step, 0), g);
+}
+
+const tgi_op tgi_op_matmul = {
+    TGI_OP_NAMED(matmul),      .inputs = {"a", "b"},
+    .required_inputs = 2,      .attributes_size = sizeof(matmul_attributes),
+    .saved_count = 2,          .infer = matmul_infer,
+    .forward = matmul_forward, .vjp = matmul_vjp,
+};
+
+tg_tensor tg_matmul(tg_tensor a, tg_tensor b) {
+    return tgi_apply(NULL, &tgi_op_matmul, (tg_tensor[]){a, b}, 2, &(matmul_attributes){0});
+}
+
+typedef struct linear_attributes {
+    tg_activation activation;
+    uint32_t rows, in, out; /* derived */
+} linear_attributes;
+
+enum { X, WEIGHT, BIAS };
+enum { SAVED_X, SAVED_WEIGHT, SAVED_ACTIVATION, SAVED_COUNT };
+
+static bool linear_infer(tgi_call *call) {
+    linear_attributes *a = call->attributes;
+    const tg_dims *x = &call->inputs[X]->shape, *weight = &call->inputs[WEIGHT]->shape;
+    if (weight->count != 2 || x->count == 0 || x->at[x->count - 1] != weight->at[1])
+        return tgi_refuse(call->context,
+                          "x has shape %s and the weight has shape %s; they must be (..., in) and (out, in)",
+                          tg_dims_format(*x).text, tg_dims_format(*weight).text);
+    a->rows = (uint32_t)tgi_product(x, 0, x->count - 1);
+    a->in = (uint32_t)weight->at[1];
+    a->out = (uint32_t)weight->at[0];
+    call->shape.at[x->count - 1] = a->out;
+    return tgi_check_operand(call->context, "the bias", call->inputs[BIAS], &TG_DIMS(a->out));
+}
+
+static tgi_buffer *linear_forward(tgi_call *call) {
+    tg_context *context = call->context;
+    const linear_attributes *a = call->attributes;
+    tgi_buffer *x = tgi_in_order(context, call->inputs[X], TGI_PLAIN);
+    tgi_buffer *weight = tgi_in_order(context, call->inputs[WEIGHT], TGI_PLAIN);
+    tgi_epilogue epilogue = tgi_begin_epilogue(call, a->activation, TGI_PLAIN);
+    tgi_matmul_args product =
+        product_of(epilogue.written, row_major(x, a->rows, a->in), transposed(row_major(weight, a->out, a->in)));
+    product.bias = tgi_array_of(call->inputs[BIAS]);
+    product.activation = epilogue.fused;
+    multiply(context, epilogue.written, product);
+    tgi_save(call, SAVED_X, tgi_needs(call, WEIGHT) ? x : NULL);
+    tgi_save(call, SAVED_WEIGHT, tgi_needs(call, X) ? weight : NULL);
+    return tgi_end_epilogue(call, &epilogue, SAVED_ACTIVATION);
+}
+
+static void give_linear(const tgi_vjp *step, uint32_t input, matrix a, matrix b) {
+    if (!tgi_wants(step, input))
+        return;
+    tgi_buffer *gradient = tgi_new(step->context, step->dtype, tgi_input_shape(step, input), TGI_PLAIN);
+    tgi_give(step, input, multiply(step->context, gradient, product_of(gradient, a, b)));
+}
+
+static void linear_vjp(tgi_vjp *step) {
+    const linear_attributes *a = step->attributes;
+    matrix dz = row_major(tgi_epilogue_vjp(step, a->activation, SAVED_ACTIVATION, BIAS, step->g->shape.count - 1),
+                          a->rows, a->out);
+    give_linear(step, WEIGHT, transposed(dz), row_major(tgi_saved_buffer(step, SAVED_X), a->rows, a->in));
+    give_linear(step, X, dz, row_major(tgi_saved_buffer(step, SAVED_WEIGHT), a->out, a->in));
+}
+
+const tgi_op tgi_op_linear = {
+    TGI_OP_NAMED(linear),
+    .inputs = {"x", "the weight", "the bias"},
+    .required_inputs = 2,
+    .fields = {TGI_FIELD(linear_attributes, activation, ACTIVATION, 0)},
+    .attributes_size = sizeof(linear_attributes),
+    .saved_count = SAVED_COUNT,
+    .infer = linear_infer,
+    .forward = linear_forward,
+    .vjp = linear_vjp,
+};
+
+tg_tensor tg_linear(tg_tensor x, tg_tensor weight, tg_tensor bias, const tg_linear_options *given) {
+    tg_tensor inputs[] = {x, weight, bias};
+    tg_context *context = tgi_context_of(inputs, 3);
+    tg_linear_options options;
+    tgi_read_options(context, "linear", &options, sizeof options, given);
+    return tgi_apply(context, &tgi_op_linear, inputs, 3, &(linear_attributes){.activation = options.activation});
+}

@@ -1,0 +1,316 @@
+/* The pools: one kernel, whose windows are placed in one of three ways and combined in one of four. */
+#include "common/options.h"
+#include "ops/windows.h"
+#include <inttypes.h>
+
+typedef struct pool_attributes {
+    tgi_window_lists lists;
+    tg_dims output;
+    bool ceil_mode, count_include_pad;
+    double parameter; /* beta or p */
+    int64_t key;
+    tgi_pool_args geometry; /* derived */
+} pool_attributes;
+
+enum { X, SAMPLES };
+enum { SAVED_X, SAVED_SAMPLES, SAVED_WINNERS, SAVED_PIVOT, SAVED_TOTAL, SAVED_COUNT };
+
+static tgi_pool_kind kind_of(const tgi_op *op) {
+    switch (op->id) {
+    case TGI_OP_avg_pool:
+    case TGI_OP_adaptive_avg_pool: return TGI_POOL_AVERAGE;
+    case TGI_OP_smooth_max_pool: return TGI_POOL_SMOOTH_MAX;
+    case TGI_OP_lp_pool: return TGI_POOL_LP;
+    default: return TGI_POOL_MAX;
+    }
+}
+
+static bool gives_indices(const tgi_op *op) { return !op->vjp; }
+
+/* Ends the inference, once the output's spatial axes are set. */
+static bool set_geometry(tgi_call *call, tgi_placement placement) {
+    pool_attributes *a = call->attributes;
+    const tg_dims *x = &call->inputs[X]->shape;
+    int rank = a->lists.kernel.count, channel_axis = tgi_channel_axis(x, rank);
+    if (!tgi_check_shape(call->context, "the output", &call->shape))
+        return false;
+    a->geometry = (tgi_pool_args){.windows = tgi_windows_of(&a->lists, x, &call->shape),
+                                  .kind = kind_of(call->op),
+                                  .placement = placement,
+                                  .batch = channel_axis ? (uint32_t)x->at[0] : 1,
+                                  .channels = (uint32_t)x->at[channel_axis],
+                                  .rank = rank,
+                                  .count_padding = a->count_include_pad,
+                                  .parameter = a->parameter};
+    if (gives_indices(call->op))
+        call->dtype = TG_I64;
+    return true;
+}
+
+static bool check_parameter(const tgi_call *call) {
+    double *parameter = &((pool_attributes *)call->attributes)->parameter, given = *parameter;
+    if (call->op->id == TGI_OP_smooth_max_pool) {
+        *parameter = tgi_rounded(call->dtype, given);
+        return (isfinite(*parameter) && *parameter != 0) ||
+               tgi_refuse(call->context, "beta is %g; it must be finite and nonzero in %s", given,
+                          tg_dtype_name(call->dtype));
+    }
+    double computed = tgi_rounded(tgi_wide(call->dtype), given);
+    return call->op->id != TGI_OP_lp_pool || (isfinite(computed) && computed > 0) ||
+           tgi_refuse(call->context, "p is %g; it must be finite and positive in %s", given,
+                      tg_dtype_name(tgi_wide(call->dtype)));
+}
+
+static bool check_rank(tg_context *context, const char *source, int rank, int least) {
+    return (rank >= least && rank <= TGI_SPATIAL) ||
+           tgi_refuse(context, "%s has %d entries; it sets the spatial rank, which must be %d to %d", source, rank,
+                      least, TGI_SPATIAL);
+}
+
+static bool infer_sliding(tgi_call *call) {
+    tg_context *context = call->context;
+    pool_attributes *a = call->attributes;
+    tgi_window_lists *lists = &a->lists;
+    if (lists->stride.count == 0)
+        lists->stride = lists->kernel;
+    if (!check_rank(context, "kernel", lists->kernel.count, 1) ||
+        !tgi_check_windows(context, lists, lists->kernel.count, &call->shape))
+        return false;
+    for (int i = 0; i < lists->kernel.count; i++)
+        if (lists->padding.at[i] > lists->kernel.at[i] / 2)
+            return tgi_refuse(context, "padding[%d] is %" PRId64 "; it must be at most half of the kernel's %" PRId64,
+                              i, lists->padding.at[i], lists->kernel.at[i]);
+    return tgi_count_windows(context, lists, a->ceil_mode, &call->shape) && check_parameter(call) &&
+           set_geometry(call, TGI_SLIDING);
+}
+
+static bool take_output_sizes(tgi_call *call, int rank) {
+    pool_attributes *a = call->attributes;
+    if (!tgi_check_windows(call->context, &a->lists, rank, &call->shape) ||
+        !tgi_spread_list(call->context, "output", &a->output, rank, 0) ||
+        !tgi_check_entries(call->context, "output", &a->output, 1))
+        return false;
+    memcpy(call->shape.at + call->shape.count - rank, a->output.at, (size_t)rank * sizeof(int64_t));
+    return true;
+}
+
+static bool infer_adaptive(tgi_call *call) {
+    pool_attributes *a = call->attributes;
+    if (!check_rank(call->context, "output", a->output.count, 1) || !take_output_sizes(call, a->output.count) ||
+        !set_geometry(call, TGI_ADAPTIVE))
+        return false;
+    tgi_windows *windows = &a->geometry.windows;
+    for (int axis = 0; axis < TGI_SPATIAL; axis++) /* a typical window, from which the back end judges the cost */
+        windows->kernel[axis] = (uint32_t)tgi_ceil_div(windows->in[axis], windows->out[axis]);
+    return true;
+}
+
+static tg_dims samples_shape(const tg_dims *x, int rank) {
+    tg_dims shape = tg_dims_of(x->at, x->count - rank);
+    shape.at[shape.count++] = rank;
+    return shape;
+}
+
+static bool infer_fractional(tgi_call *call) {
+    tg_context *context = call->context;
+    const pool_attributes *a = call->attributes;
+    const tg_dims *x = &call->inputs[X]->shape, *kernel = &a->lists.kernel;
+    const tgi_buffer *samples = call->inputs[SAMPLES];
+    bool one_kernel = kernel->count == 1 && a->output.count > 1;
+    int rank = one_kernel ? a->output.count : kernel->count;
+    if (!check_rank(context, one_kernel ? "output" : "kernel", rank, 2) || !take_output_sizes(call, rank) ||
+        !set_geometry(call, TGI_FRACTIONAL))
+        return false;
+    for (int i = 0; i < rank; i++)
+        if (a->output.at[i] + kernel->at[i] - 1 > x->at[x->count - rank + i])
+            return tgi_refuse(
+                context,
+                "output %s and kernel %s do not fit x of shape %s: output + kernel - 1 must not exceed the input",
+                tg_dims_format(a->output).text, tg_dims_format(*kernel).text, tg_dims_format(*x).text);
+    if (samples && tgi_dtype(samples) == TG_I64)
+        return tgi_refuse(context, "samples has dtype i64, but must be floating");
+    tg_dims expected = samples_shape(x, rank);
+    return tgi_check_operand(context, "samples", samples, &expected);
+}
+
+static tgi_buffer *samples_for(const tgi_call *call) {
+    tg_context *context = call->context;
+    const pool_attributes *a = call->attributes;
+    if (call->inputs[SAMPLES]) {
+        tgi_check_values(context, call->op->id, TGI_RULE_SAMPLE, call->inputs[SAMPLES], 1, NAN);
+        return tgi_in_order(context, call->inputs[SAMPLES], TGI_PLAIN);
+    }
+    tg_dims shape = samples_shape(&call->shape, a->geometry.rank);
+    tgi_buffer *drawn = tgi_new(context, TG_F64, &shape, TGI_PLAIN);
+    tgi_launch(context, TGI_KERNEL_random, TG_F64,
+               &(tgi_random_args){tgi_array_of(drawn), tgi_count(drawn), (tg_key)a->key, NULL, TGI_UNIFORM, 0, 1});
+    return drawn;
+}
+
+/* A new buffer like y that the node keeps, or NULL if there is no node. */
+static tgi_buffer *kept(const tgi_call *call, uint32_t slot, tg_dtype dtype, const tgi_buffer *y) {
+    tgi_buffer *buffer = call->node ? tgi_new_like(call->context, dtype, y) : NULL;
+    tgi_save(call, slot, buffer);
+    return buffer;
+}
+
+static tgi_buffer *forward(tgi_call *call) {
+    tg_context *context = call->context;
+    tgi_pool_args pool = ((const pool_attributes *)call->attributes)->geometry;
+    tg_dtype dtype = tgi_dtype(call->inputs[X]);
+    int channel_axis = tgi_channel_axis(&call->shape, pool.rank);
+    tgi_buffer *samples = pool.placement == TGI_FRACTIONAL ? samples_for(call) : NULL;
+    tgi_buffer *x = tgi_in_order(context, call->inputs[X], channel_axis);
+    tgi_buffer *y = tgi_new(context, dtype, &call->shape, channel_axis);
+    tgi_buffer *indices = gives_indices(call->op) ? tgi_new_like(context, TG_I64, y) : NULL;
+    tgi_save(call, SAVED_SAMPLES, samples);
+    if (pool.kind == TGI_POOL_MAX)
+        pool.winners = tgi_data_of(kept(call, SAVED_WINNERS, TG_F32, y)); /* any dtype of 32 bits holds them */
+    if (pool.kind == TGI_POOL_SMOOTH_MAX)
+        pool.pivot = tgi_array_of(kept(call, SAVED_PIVOT, tgi_wide(dtype), y));
+    if (pool.kind == TGI_POOL_SMOOTH_MAX || pool.kind == TGI_POOL_LP) {
+        pool.total = tgi_array_of(kept(call, SAVED_TOTAL, tgi_wide(dtype), y));
+        tgi_save(call, SAVED_X, x);
+    }
+    pool.x = tgi_array_of(x);
+    pool.y = tgi_array_of(y);
+    pool.samples = tgi_array_of(samples);
+    pool.indices = tgi_data_of(indices);
+    if (tgi_count(y))
+        tgi_launch(context, TGI_KERNEL_pool, dtype, &pool);
+    return indices ? indices : y;
+}
+
+static void vjp(tgi_vjp *step) {
+    tgi_pool_args pool = ((const pool_attributes *)step->attributes)->geometry;
+    int channel_axis = tgi_channel_axis(&step->node->shape, pool.rank);
+    tgi_buffer *dx = tgi_new(step->context, step->dtype, tgi_input_shape(step, X), channel_axis);
+    pool.x = tgi_array_of(tgi_saved_buffer(step, SAVED_X));
+    pool.samples = tgi_array_of(tgi_saved_buffer(step, SAVED_SAMPLES));
+    pool.winners = tgi_data_of(tgi_saved_buffer(step, SAVED_WINNERS));
+    pool.pivot = tgi_array_of(tgi_saved_buffer(step, SAVED_PIVOT));
+    pool.total = tgi_array_of(tgi_saved_buffer(step, SAVED_TOTAL));
+    pool.dy = tgi_array_of(tgi_in_order(step->context, step->g, channel_axis));
+    pool.dx = tgi_array_of(dx);
+    if (tgi_count(dx))
+        tgi_launch(step->context, TGI_KERNEL_pool_grad, step->dtype, &pool);
+    tgi_give(step, X, dx);
+}
+
+#define LIST(name, fallback)                                                                                           \
+    { #name, TGI_FIELD_LIST, offsetof(pool_attributes, lists.name), (fallback) }
+#define KERNEL LIST(kernel, TGI_REQUIRED)
+#define STRIDE LIST(stride, 0)
+#define PADDING LIST(padding, 0)
+#define CEIL_MODE TGI_FIELD(pool_attributes, ceil_mode, BOOLEAN, false)
+#define OUTPUT TGI_FIELD(pool_attributes, output, LIST, TGI_REQUIRED)
+#define PARAMETER(name)                                                                                                \
+    { #name, TGI_FIELD_REAL, offsetof(pool_attributes, parameter), TGI_REQUIRED }
+
+#define POOL(op)                                                                                                       \
+    TGI_OP_NAMED(op), .required_inputs = 1, .attributes_size = sizeof(pool_attributes), .saved_count = SAVED_COUNT,    \
+                      .forward = forward
+#define SLIDING(op, ...) POOL(op), .inputs = {"x"}, .infer = infer_sliding, .fields = {KERNEL, STRIDE, __VA_ARGS__}
+#define SLIDING_MAX(op) SLIDING(op, PADDING, LIST(dilation, 0), CEIL_MODE)
+#define ADAPTIVE(op) POOL(op), .inputs = {"x"}, .infer = infer_adaptive, .fields = {OUTPUT}
+#define FRACTIONAL(op)                                                                                                 \
+    POOL(op), .inputs = {"x", "samples"}, .own_dtypes = 1 << SAMPLES, .no_gradients = 1 << SAMPLES,                    \
+              .infer = infer_fractional, .fields = {KERNEL, OUTPUT, TGI_FIELD(pool_attributes, key, INTEGER, 0)}
+
+const tgi_op tgi_op_max_pool = {SLIDING_MAX(max_pool), .vjp = vjp};
+const tgi_op tgi_op_max_pool_indices = {SLIDING_MAX(max_pool_indices)};
+const tgi_op tgi_op_avg_pool = {
+    SLIDING(avg_pool, PADDING, CEIL_MODE, TGI_FIELD(pool_attributes, count_include_pad, BOOLEAN, true)), .vjp = vjp};
+const tgi_op tgi_op_smooth_max_pool = {SLIDING(smooth_max_pool, PADDING, PARAMETER(beta)), .vjp = vjp};
+const tgi_op tgi_op_lp_pool = {SLIDING(lp_pool, PARAMETER(p), CEIL_MODE), .vjp = vjp};
+const tgi_op tgi_op_adaptive_avg_pool = {ADAPTIVE(adaptive_avg_pool), .vjp = vjp};
+const tgi_op tgi_op_adaptive_max_pool = {ADAPTIVE(adaptive_max_pool), .vjp = vjp};
+const tgi_op tgi_op_adaptive_max_pool_indices = {ADAPTIVE(adaptive_max_pool_indices)};
+const tgi_op tgi_op_fractional_max_pool = {FRACTIONAL(fractional_max_pool), .vjp = vjp};
+const tgi_op tgi_op_fractional_max_pool_indices = {FRACTIONAL(fractional_max_pool_indices)};
+
+static bool has_field(const tgi_op *op, size_t offset) {
+    for (const tgi_field *field = op->fields; field->name; field++)
+        if (field->offset == offset)
+            return true;
+    return false;
+}
+
+/* The name of an option that is set although the op has no attribute for it, or NULL. */
+static const char *unused_option(const tgi_op *op, const tg_pool_options *options) {
+    const struct {
+        const char *name;
+        bool set;
+        size_t offset;
+    } known[] = {
+        {"kernel", options->kernel.count != 0, offsetof(pool_attributes, lists.kernel)},
+        {"stride", options->stride.count != 0, offsetof(pool_attributes, lists.stride)},
+        {"padding", options->padding.count != 0, offsetof(pool_attributes, lists.padding)},
+        {"dilation", options->dilation.count != 0, offsetof(pool_attributes, lists.dilation)},
+        {"output", options->output.count != 0, offsetof(pool_attributes, output)},
+        {"ceil_mode", options->ceil_mode, offsetof(pool_attributes, ceil_mode)},
+        {"exclude_pad", options->exclude_pad, offsetof(pool_attributes, count_include_pad)},
+        {"key", options->key != 0, offsetof(pool_attributes, key)},
+    };
+    for (size_t i = 0; i < sizeof known / sizeof known[0]; i++)
+        if (known[i].set && !has_field(op, known[i].offset))
+            return known[i].name;
+    return options->indices && kind_of(op) != TGI_POOL_MAX ? "indices" : NULL;
+}
+
+static tg_tensor apply(const tgi_op *op, const tg_tensor inputs[2], double parameter, const tg_pool_options *options) {
+    pool_attributes attributes = {.lists = {options->kernel, options->stride, options->padding, options->dilation},
+                                  .output = options->output,
+                                  .ceil_mode = options->ceil_mode,
+                                  .count_include_pad = !options->exclude_pad,
+                                  .parameter = parameter,
+                                  .key = (int64_t)options->key};
+    return tgi_apply(NULL, op, inputs, op->inputs[SAMPLES] ? 2 : 1, &attributes);
+}
+
+static tg_tensor pool(const tgi_op *op, const tgi_op *indices_op, tg_tensor x, tg_tensor samples, double parameter,
+                      const tg_pool_options *given) {
+    tg_tensor inputs[] = {x, samples};
+    tg_context *context = tgi_context_of(inputs, 2);
+    tg_pool_options options;
+    tgi_read_options(context, op->name, &options, sizeof options, given);
+    const char *unused = unused_option(op, &options);
+    if (unused)
+        tg_fail(context, TG_ERROR_ARGUMENT, "%s: it does not use the option %s", op->name, unused);
+    tg_tensor y = apply(op, inputs, parameter, &options);
+    if (!options.indices)
+        return y;
+    *options.indices = indices_op ? apply(indices_op, inputs, parameter, &options) : tg_poison(context);
+    if (!tgi_failed(context))
+        return y;
+    tg_release(y);
+    return tg_poison(context);
+}
+
+tg_tensor tg_max_pool(tg_tensor x, const tg_pool_options *options) {
+    return pool(&tgi_op_max_pool, &tgi_op_max_pool_indices, x, TG_NONE, 0, options);
+}
+
+tg_tensor tg_avg_pool(tg_tensor x, const tg_pool_options *options) {
+    return pool(&tgi_op_avg_pool, NULL, x, TG_NONE, 0, options);
+}
+
+tg_tensor tg_smooth_max_pool(tg_tensor x, double beta, const tg_pool_options *options) {
+    return pool(&tgi_op_smooth_max_pool, NULL, x, TG_NONE, beta, options);
+}
+
+tg_tensor tg_lp_pool(tg_tensor x, double p, const tg_pool_options *options) {
+    return pool(&tgi_op_lp_pool, NULL, x, TG_NONE, p, options);
+}
+
+tg_tensor tg_adaptive_avg_pool(tg_tensor x, const tg_pool_options *options) {
+    return pool(&tgi_op_adaptive_avg_pool, NULL, x, TG_NONE, 0, options);
+}
+
+tg_tensor tg_adaptive_max_pool(tg_tensor x, const tg_pool_options *options) {
+    return pool(&tgi_op_adaptive_max_pool, &tgi_op_adaptive_max_pool_indices, x, TG_NONE, 0, options);
+}
+
+tg_tensor tg_fractional_max_pool(tg_tensor x, tg_tensor samples, const tg_pool_options *options) {
+    return pool(&tgi_op_fractional_max_pool, &tgi_op_fractional_max_pool_indices, x, samples, 0, options);
+}

@@ -1,0 +1,142 @@
+/* Prints a tensor in PyTorch's layout. */
+#include "ops/transfer.h"
+#include <inttypes.h>
+
+enum {
+    LINE_WIDTH = 80,
+    EDGE_ITEMS = 3,
+    SUMMARY_ABOVE = 1000,
+    PREFIX_WIDTH = sizeof "tensor(" - 1,
+    LONGEST_NUMBER = 32
+};
+
+typedef struct printer {
+    FILE *stream;
+    tgi_array values; /* f64 or i64, on the host */
+    const tg_dims *shape;
+    bool summarised;
+    bool whole, scientific;
+    double smallest, largest; /* of the finite magnitudes above 0 */
+    int width;
+} printer;
+
+static bool is_elided(const printer *p, int axis, int64_t at) {
+    return p->summarised && at >= EDGE_ITEMS && at < p->shape->at[axis] - EDGE_ITEMS;
+}
+
+static bool is_shown(const printer *p, uint64_t index) {
+    for (int axis = p->shape->count - 1; p->summarised && axis >= 0; axis--) {
+        uint64_t size = (uint64_t)p->shape->at[axis];
+        if (is_elided(p, axis, (int64_t)(index % size)))
+            return false;
+        index /= size;
+    }
+    return true;
+}
+
+static int format_number(const printer *p, uint64_t index, char text[LONGEST_NUMBER]) {
+    if (p->values.dtype == TG_I64)
+        return snprintf(text, LONGEST_NUMBER, "%" PRId64, ((const int64_t *)p->values.data)[index]);
+    double value = tgi_load_double(p->values, index);
+    if (!isfinite(value))
+        return snprintf(text, LONGEST_NUMBER, "%s", isnan(value) ? "nan" : value > 0 ? "inf" : "-inf");
+    if (p->scientific)
+        return snprintf(text, LONGEST_NUMBER, "%.4e", value);
+    return p->whole ? snprintf(text, LONGEST_NUMBER, "%.0f.", value) : snprintf(text, LONGEST_NUMBER, "%.4f", value);
+}
+
+static bool sets_format(const printer *p, uint64_t index) {
+    double value = tgi_load_double(p->values, index);
+    return value != 0 && isfinite(value) && is_shown(p, index);
+}
+
+static void choose_format(printer *p, uint64_t count) {
+    for (uint64_t i = 0; i < count; i++) {
+        if (!sets_format(p, i))
+            continue;
+        double magnitude = fabs(tgi_load_double(p->values, i));
+        p->whole = p->whole && magnitude == floor(magnitude);
+        p->smallest = fmin(p->smallest, magnitude);
+        p->largest = fmax(p->largest, magnitude);
+    }
+    p->scientific = p->largest / p->smallest > 1000 || p->largest > 1e8 || p->smallest < 1e-4;
+    for (uint64_t i = 0; i < count; i++) {
+        char text[LONGEST_NUMBER];
+        int width = sets_format(p, i) ? format_number(p, i, text) : 0;
+        p->width = width > p->width ? width : p->width;
+    }
+}
+
+/* `printed` entries along the axis come before. */
+static void print_separator(const printer *p, int axis, int64_t printed) {
+    int indent = PREFIX_WIDTH + axis + 1, breaks = p->shape->count - 1 - axis;
+    int per_line = (LINE_WIDTH - indent + 1) / (p->width + 2);
+    if (breaks == 0 && printed % (per_line > 1 ? per_line : 1) != 0)
+        (void)fputs(", ", p->stream);
+    else
+        (void)fprintf(p->stream, ",%.*s%*s", breaks ? breaks : 1, "\n\n\n\n\n\n\n", indent, "");
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than the rank
+static void print_block(const printer *p, int axis, uint64_t index) {
+    if (axis == p->shape->count) {
+        char text[LONGEST_NUMBER];
+        format_number(p, index, text);
+        (void)fprintf(p->stream, "%*s", p->width, text);
+        return;
+    }
+    int64_t size = p->shape->at[axis];
+    (void)fputc('[', p->stream);
+    for (int64_t at = 0, printed = 0; at < size; at++, printed++) {
+        if (printed)
+            print_separator(p, axis, printed);
+        if (is_elided(p, axis, at)) {
+            (void)fputs(axis + 1 == p->shape->count ? " ..." : "...", p->stream);
+            at = size - EDGE_ITEMS - 1;
+        } else {
+            print_block(p, axis + 1, index * (uint64_t)size + (uint64_t)at);
+        }
+    }
+    (void)fputc(']', p->stream);
+}
+
+static void print_suffix(const tg_context *context, const tgi_slot *slot, FILE *stream) {
+    const tgi_buffer *buffer = slot->buffer;
+    if (context->backend->device != TGI_DEVICE_CPU)
+        (void)fprintf(stream, ", device='%s'", tg_context_device(context));
+    if (tgi_count(buffer) == 0 && buffer->shape.count > 1)
+        (void)fprintf(stream, ", size=%s", tg_dims_format(buffer->shape).text);
+    if (tgi_dtype(buffer) != TG_F32 && (tgi_dtype(buffer) != TG_I64 || tgi_count(buffer) == 0))
+        (void)fprintf(stream, ", dtype=%s", tg_dtype_name(tgi_dtype(buffer)));
+    if (slot->node && slot->node->op)
+        (void)fprintf(stream, ", grad_fn=<%s>", slot->node->op->name);
+    else if (tgi_carries_grad(slot->node))
+        (void)fputs(", requires_grad=True", stream);
+}
+
+tg_status tg_print(tg_tensor tensor, FILE *stream) {
+    tg_context *context = tensor.context;
+    const tgi_slot *slot = tgi_enter_with(tensor, "print");
+    if (!slot || !(stream || tgi_refuse(context, "the stream is NULL")))
+        return tgi_status_of(tensor);
+    uint64_t count = tgi_count(slot->buffer);
+    printer p = {
+        .stream = stream,
+        .values = {tgi_take(context, count * sizeof(double)), tgi_dtype(slot->buffer) == TG_I64 ? TG_I64 : TG_F64},
+        .shape = &slot->buffer->shape,
+        .summarised = count > SUMMARY_ABOVE,
+        .whole = true,
+        .smallest = INFINITY,
+        .width = 1};
+    if (p.values.data && tgi_download(context, slot->buffer, p.values.dtype, p.values.data)) {
+        choose_format(&p, count);
+        (void)fputs(count ? "tensor(" : "tensor([]", stream);
+        if (count)
+            print_block(&p, 0, 0);
+        print_suffix(context, slot, stream);
+        if (fputs(")\n", stream) < 0 || fflush(stream) != 0 || ferror(stream))
+            tgi_raise(context, TG_ERROR_IO, "the stream cannot be written");
+    }
+    tgi_give_back(context, p.values.data);
+    return context->status;
+}

@@ -1,0 +1,133 @@
+/* layer_norm and group_norm: each standardises rows of the row-major x, and then scales and shifts. */
+#include "common/options.h"
+#include "ops/sum.h"
+#include <inttypes.h>
+
+typedef struct norm_attributes {
+    double eps;
+    int64_t groups;
+    /* derived */
+    uint32_t rows, length;
+    tg_dims affine_shape; /* in which the weight and the bias broadcast to x */
+} norm_attributes;
+
+enum { X, WEIGHT, BIAS };
+enum { SAVED_STANDARDIZED, SAVED_INVERSE_DEVIATION, SAVED_WEIGHT, SAVED_COUNT };
+
+static bool set_rows(const tgi_call *call, uint64_t length) {
+    norm_attributes *a = call->attributes;
+    uint64_t count = tgi_count(call->inputs[X]);
+    a->rows = count && length ? (uint32_t)(count / length) : 0;
+    a->length = (uint32_t)length;
+    return tgi_check_operand(call->context, "the bias", call->inputs[BIAS], &call->inputs[WEIGHT]->shape) &&
+           tgi_check_range(call->context, "eps", a->eps, 0, INFINITY);
+}
+
+static bool layer_infer(tgi_call *call) {
+    const tg_dims *x = &call->shape, *weight = &call->inputs[WEIGHT]->shape;
+    if (weight->count == 0 || weight->count > x->count ||
+        !tg_dims_equal(tg_dims_of(x->at + x->count - weight->count, weight->count), *weight))
+        return tgi_refuse(call->context,
+                          "the weight has shape %s; it must be one or more trailing axes of x's shape %s",
+                          tg_dims_format(*weight).text, tg_dims_format(*x).text);
+    ((norm_attributes *)call->attributes)->affine_shape = *weight;
+    return set_rows(call, tgi_count_of(weight));
+}
+
+static bool group_infer(tgi_call *call) {
+    norm_attributes *a = call->attributes;
+    const tg_dims *x = &call->shape;
+    if (x->count < 2)
+        return tgi_refuse(call->context, "x has shape %s; it must be (N, C, ...), of rank 2 or more",
+                          tg_dims_format(*x).text);
+    if (a->groups < 1 || x->at[1] % a->groups)
+        return tgi_refuse(call->context,
+                          "groups is %" PRId64 "; it must be positive and divide the %" PRId64 " channels", a->groups,
+                          x->at[1]);
+    a->affine_shape = (tg_dims){x->count - 1, {x->at[1], 1, 1, 1, 1, 1, 1}};
+    return tgi_check_operand(call->context, "the weight", call->inputs[WEIGHT], &TG_DIMS(x->at[1])) &&
+           set_rows(call, tgi_product(x, 1, x->count) / (uint64_t)a->groups);
+}
+
+static tgi_buffer *forward(tgi_call *call) {
+    tg_context *context = call->context;
+    const norm_attributes *a = call->attributes;
+    tgi_buffer *x = tgi_in_order(context, call->inputs[X], TGI_PLAIN);
+    tgi_buffer *standardized = tgi_new_like(context, tgi_wide(call->dtype), x);
+    tgi_buffer *inverse_deviation = tgi_new_flat(context, tgi_wide(call->dtype), a->rows);
+    tgi_launch(context, TGI_KERNEL_standardize, call->dtype,
+               &(tgi_row_args){.x = tgi_array_of(x),
+                               .y = tgi_array_of(standardized),
+                               .inverse_deviation = tgi_array_of(inverse_deviation),
+                               .rows = a->rows,
+                               .length = a->length,
+                               .eps = a->eps});
+    tgi_buffer *weight = tgi_reshaped(context, call->inputs[WEIGHT], &a->affine_shape);
+    tgi_buffer *bias = tgi_reshaped(context, call->inputs[BIAS], &a->affine_shape);
+    tgi_save(call, SAVED_STANDARDIZED, standardized);
+    tgi_save(call, SAVED_INVERSE_DEVIATION, inverse_deviation);
+    tgi_save(call, SAVED_WEIGHT, tgi_needs(call, X) ? weight : NULL);
+    bool in_place = !call->node && tgi_dtype(standardized) == call->dtype;
+    return tgi_map_into(context, in_place ? standardized : tgi_new_like(context, call->dtype, x),
+                        (tgi_map_request){TGI_MAP_affine_value, .x = standardized, .y = weight, .g = bias});
+}
+
+static void give_sum(const tgi_vjp *step, uint32_t input, tgi_buffer *terms) {
+    const norm_attributes *a = step->attributes;
+    tgi_buffer *sums = tgi_sum_to(step->context, terms, step->dtype, &a->affine_shape);
+    tgi_give(step, input, tgi_reshaped(step->context, sums, tgi_input_shape(step, input)));
+}
+
+static void vjp(tgi_vjp *step) {
+    tg_context *context = step->context;
+    const norm_attributes *a = step->attributes;
+    tg_dtype wide = tgi_wide(step->dtype);
+    tgi_buffer *g = tgi_in_order(context, step->g, TGI_PLAIN),
+               *standardized = tgi_saved_buffer(step, SAVED_STANDARDIZED);
+    if (tgi_wants(step, BIAS))
+        give_sum(step, BIAS, g);
+    if (tgi_wants(step, WEIGHT))
+        give_sum(step, WEIGHT,
+                 tgi_map(context, wide, &g->shape, (tgi_map_request){TGI_MAP_mul_value, .x = g, .y = standardized}));
+    if (!tgi_wants(step, X))
+        return;
+    tgi_buffer *scaled =
+        tgi_map_into(context, tgi_overwritable(step, g, wide),
+                     (tgi_map_request){TGI_MAP_mul_value, .x = g, .y = tgi_saved_buffer(step, SAVED_WEIGHT)});
+    tgi_buffer *dx = tgi_overwritable(step, scaled, step->dtype);
+    tgi_launch(context, TGI_KERNEL_standardize_grad, step->dtype,
+               &(tgi_row_args){.x = tgi_array_of(dx),
+                               .y = tgi_array_of(standardized),
+                               .g = tgi_array_of(scaled),
+                               .inverse_deviation = tgi_array_of(tgi_saved_buffer(step, SAVED_INVERSE_DEVIATION)),
+                               .rows = a->rows,
+                               .length = a->length});
+    tgi_give(step, X, dx);
+}
+
+#define DEFAULT_EPS 1e-5
+#define EPS TGI_FIELD(norm_attributes, eps, REAL, DEFAULT_EPS)
+#define NORM(op)                                                                                                       \
+    TGI_OP_NAMED(op), .inputs = {"x", "the weight", "the bias"}, .required_inputs = 2,                                 \
+                      .attributes_size = sizeof(norm_attributes), .saved_count = SAVED_COUNT, .forward = forward,      \
+                      .vjp = vjp
+
+const tgi_op tgi_op_layer_norm = {NORM(layer_norm), .fields = {EPS}, .infer = layer_infer};
+const tgi_op tgi_op_group_norm = {
+    NORM(group_norm), .fields = {TGI_FIELD(norm_attributes, groups, INTEGER, TGI_REQUIRED), EPS}, .infer = group_infer};
+
+static tg_tensor normalize(const tgi_op *op, const tg_tensor inputs[3], int64_t groups, const tg_norm_options *given) {
+    tg_context *context = tgi_context_of(inputs, 3);
+    tg_norm_options options;
+    tgi_read_options(context, op->name, &options, sizeof options, given);
+    return tgi_apply(context, op, inputs, 3,
+                     &(norm_attributes){.eps = tgi_value_or(options.eps, DEFAULT_EPS), .groups = groups});
+}
+
+tg_tensor tg_layer_norm(tg_tensor x, tg_tensor weight, tg_tensor bias, const tg_norm_options *options) {
+    return normalize(&tgi_op_layer_norm, (tg_tensor[]){x, weight, bias}, 0, options);
+}
+
+tg_tensor tg_group_norm(tg_tensor x, tg_tensor weight, tg_tensor bias, int64_t groups, const tg_norm_options *options) {
+    return normalize(&tgi_op_group_norm, (tg_tensor[]){x, weight, bias}, groups, options);
+}

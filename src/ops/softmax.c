@@ -1,0 +1,58 @@
+/* softmax and log_softmax. Storing the axis innermost makes rows of it. */
+#include "ops/softmax.h"
+
+typedef struct softmax_attributes {
+    int64_t axis;
+} softmax_attributes;
+
+static void launch_rows(tg_context *context, tgi_kernel kernel, const tgi_buffer *y, int axis, tgi_row_args rows) {
+    tgi_split split = tgi_split_at(&y->shape, axis);
+    rows.y = tgi_array_of(y);
+    rows.rows = split.outer * split.inner;
+    rows.length = split.length;
+    tgi_launch(context, kernel, tgi_dtype(y), &rows);
+}
+
+tgi_buffer *tgi_wide_softmax(tg_context *context, tgi_buffer *x, int axis, bool logarithm) {
+    x = tgi_in_order(context, x, axis);
+    tgi_buffer *y = tgi_new_like(context, tgi_wide(tgi_dtype(x)), x);
+    launch_rows(context, TGI_KERNEL_softmax, y, axis, (tgi_row_args){.x = tgi_array_of(x), .logarithm = logarithm});
+    return y;
+}
+
+static bool infer(tgi_call *call) {
+    return tgi_resolve_axis(call->context, &((softmax_attributes *)call->attributes)->axis,
+                            tgi_rank_or_one(&call->shape));
+}
+
+static tgi_buffer *forward(tgi_call *call) {
+    int axis = (int)((const softmax_attributes *)call->attributes)->axis;
+    tgi_buffer *y = tgi_wide_softmax(call->context, call->inputs[0], axis, call->op->id == TGI_OP_log_softmax);
+    tgi_save(call, 0, y);
+    return tgi_in_dtype(call->context, y, call->dtype);
+}
+
+static void vjp(tgi_vjp *step) {
+    int axis = (int)((const softmax_attributes *)step->attributes)->axis;
+    tgi_buffer *g = tgi_in_order(step->context, step->g, axis), *dx = tgi_overwritable(step, g, step->dtype);
+    launch_rows(step->context, TGI_KERNEL_softmax_grad, tgi_saved_buffer(step, 0), axis,
+                (tgi_row_args){.x = tgi_array_of(dx),
+                               .g = tgi_array_of(g),
+                               .logarithm = step->node->op->id == TGI_OP_log_softmax});
+    tgi_give(step, 0, dx);
+}
+
+#define SOFTMAX(op)                                                                                                    \
+    TGI_OP_NAMED(op),                                                                                                  \
+        .inputs = {"x"}, .required_inputs = 1, .fields = {TGI_FIELD(softmax_attributes, axis, INTEGER, -1)},           \
+        .attributes_size = sizeof(softmax_attributes), .saved_count = 1, .infer = infer, .forward = forward,           \
+        .vjp = vjp
+
+const tgi_op tgi_op_softmax = {SOFTMAX(softmax)};
+const tgi_op tgi_op_log_softmax = {SOFTMAX(log_softmax)};
+
+tg_tensor tg_softmax(tg_tensor x, int axis) { return tgi_apply_to(&tgi_op_softmax, x, &(softmax_attributes){axis}); }
+
+tg_tensor tg_log_softmax(tg_tensor x, int axis) {
+    return tgi_apply_to(&tgi_op_log_softmax, x, &(softmax_attributes){axis});
+}
