@@ -1,6 +1,6 @@
 #include "commands.h"
+#include "io/shortest.h"
 #include <inttypes.h>
-#include <stdlib.h>
 
 /* What running a node showed. */
 typedef struct outcome {
@@ -22,23 +22,12 @@ static void print_text(const char *text) {
     }
 }
 
-/* In the fewest digits that give the same number back. */
-static void print_real(double value) {
-    char text[32];
-    for (int digits = 6; digits <= 17; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, value);
-        if (strtod(text, NULL) == value)
-            break;
-    }
-    fputs(text, stdout);
-}
-
 static void print_attribute(const tg_attribute *attribute) {
     print_text(attribute->name);
     putchar('=');
     switch (attribute->kind) {
     case TG_ATTRIBUTE_INTEGER: printf("%" PRId64, attribute->integer); break;
-    case TG_ATTRIBUTE_REAL: print_real(attribute->real); break;
+    case TG_ATTRIBUTE_REAL: tgi_print_shortest(stdout, attribute->real); break;
     case TG_ATTRIBUTE_BOOLEAN: fputs(attribute->integer ? "true" : "false", stdout); break;
     case TG_ATTRIBUTE_LIST: fputs(tg_dims_format(attribute->list).text, stdout); break;
     case TG_ATTRIBUTE_WORD: print_text(attribute->word); break;

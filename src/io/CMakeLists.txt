@@ -6,7 +6,7 @@ add_library(tapegrad_io SHARED
   checkpoint.c state_file.c weights.c
   cifar.c dataset.c idx.c image_folder.c npy.c
   decode.c decode_jpeg.c decode_png.c loader.c picture.c transform.c
-  progress.c)
+  confusion.c image_grid.c metrics.c plot.c progress.c svg.c)
 add_library(tapegrad::io ALIAS tapegrad_io)
 tapegrad_source_target(tapegrad_io)
 set_target_properties(tapegrad_io PROPERTIES OUTPUT_NAME tapegrad-io)

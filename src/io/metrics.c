@@ -1,0 +1,126 @@
+/* The log of metrics, and its CSV file. */
+#include "io/metrics.h"
+
+#include "io/file.h"
+#include "io/memory.h"
+#include "io/shortest.h"
+#include <inttypes.h>
+#include <string.h>
+
+tg_metrics *tg_metrics_create(tg_context *context) {
+    tg_metrics *metrics = tg_error_status(context) == TG_OK ? tg_allocate(context, 1, sizeof *metrics) : NULL;
+    if (metrics)
+        metrics->context = context;
+    return metrics;
+}
+
+void tg_metrics_destroy(tg_metrics *metrics) {
+    if (!metrics)
+        return;
+    for (size_t i = 0; i < metrics->count; i++) {
+        tg_free(metrics->series[i].name);
+        tg_free(metrics->series[i].points);
+    }
+    tg_free(metrics->series);
+    tg_free(metrics);
+}
+
+static tgi_series *find_or_add(tg_metrics *metrics, const char *name) {
+    for (size_t i = 0; i < metrics->count; i++) {
+        if (strcmp(metrics->series[i].name, name) == 0)
+            return &metrics->series[i];
+    }
+    tgi_series *all =
+        tgi_reserve(metrics->context, metrics->series, &metrics->capacity, metrics->count + 1, sizeof *all);
+    if (!all)
+        return NULL;
+    metrics->series = all;
+    tgi_series added = {.name = tgi_format(metrics->context, "%s", name)};
+    added.points = added.name ? tgi_reserve(metrics->context, NULL, &added.capacity, 1, sizeof *added.points) : NULL;
+    if (!added.points) {
+        tg_free(added.name);
+        return NULL;
+    }
+    all[metrics->count] = added;
+    return &all[metrics->count++];
+}
+
+tg_status tg_metrics_log(tg_metrics *metrics, const char *name, int64_t step, double value) {
+    tg_context *context = metrics ? metrics->context : NULL;
+    tgi_series *series =
+        metrics && tgi_require(context, "metrics_log", "name", name) ? find_or_add(metrics, name) : NULL;
+    if (!series)
+        return tg_error_status(context);
+    size_t kept = series->count;
+    while (kept > 0 && series->points[kept - 1].step >= step)
+        kept--;
+    tgi_point *points = tgi_reserve(context, series->points, &series->capacity, kept + 1, sizeof *points);
+    if (points) {
+        points[kept] = (tgi_point){step, value};
+        series->points = points;
+        series->count = kept + 1;
+    }
+    return tg_error_status(context);
+}
+
+/* An apostrophe keeps a spreadsheet from taking a name for a formula. */
+static void write_name(FILE *stream, const char *name) {
+    const char *quote = strpbrk(name, ",;\"\r\n") ? "\"" : "";
+    fprintf(stream, ",%s%s", quote, name[0] && strchr("=+-@\t\r", name[0]) ? "'" : "");
+    for (; *name; name++) {
+        if (*name == '"')
+            fputc('"', stream);
+        fputc(*name, stream);
+    }
+    fputs(quote, stream);
+}
+
+typedef struct table {
+    const tg_metrics *metrics;
+    size_t *written; /* The points of each series that are in the file. */
+} table;
+
+static const tgi_point *next_point(const table *file, size_t column) {
+    const tgi_series *series = &file->metrics->series[column];
+    return file->written[column] < series->count ? &series->points[file->written[column]] : NULL;
+}
+
+static const tgi_point *earliest_point(const table *file) {
+    const tgi_point *earliest = NULL;
+    for (size_t column = 0; column < file->metrics->count; column++) {
+        const tgi_point *point = next_point(file, column);
+        if (point && (!earliest || point->step < earliest->step))
+            earliest = point;
+    }
+    return earliest;
+}
+
+static void write_table(FILE *stream, const void *content) {
+    const table *file = content;
+    fputs("step", stream);
+    for (size_t column = 0; column < file->metrics->count; column++)
+        write_name(stream, file->metrics->series[column].name);
+    for (const tgi_point *row = earliest_point(file); row; row = earliest_point(file)) {
+        fprintf(stream, "\n%" PRId64, row->step);
+        for (size_t column = 0; column < file->metrics->count; column++) {
+            fputc(',', stream);
+            const tgi_point *point = next_point(file, column);
+            if (point && point->step == row->step) {
+                tgi_print_shortest(stream, point->value);
+                file->written[column]++;
+            }
+        }
+    }
+    fputc('\n', stream);
+}
+
+tg_status tg_metrics_save_csv(const tg_metrics *metrics, const char *path) {
+    tg_context *context = metrics ? metrics->context : NULL;
+    if (!metrics || !tgi_require(context, "metrics_save_csv", "path", path))
+        return tg_error_status(context);
+    table file = {metrics, tg_allocate(context, metrics->count, sizeof *file.written)};
+    if (file.written)
+        tgi_save_file(context, path, write_table, &file);
+    tg_free(file.written);
+    return tg_error_status(context);
+}
