@@ -17,3 +17,4 @@ function(tapegrad_add_test name)
 endfunction()
 
 # One line for each area.
+add_subdirectory(core)

@@ -1,0 +1,28 @@
+find_package(Threads REQUIRED)
+
+foreach(name backward context debug handles op_values print recording refusals step tensor training_patterns update
+             user_op)
+  tapegrad_add_test(${name} SOURCES test_${name}.c LIBRARIES Threads::Threads)
+endforeach()
+target_compile_definitions(test_context PRIVATE EXPECTED_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(test_recording PRIVATE OP_IDS_FILE="${CMAKE_CURRENT_SOURCE_DIR}/op_ids.txt")
+
+tapegrad_add_test(every_op INTERNAL SOURCES test_every_op.c op_cases.c)
+tapegrad_add_test(faulty_backend INTERNAL SOURCES test_faulty_backend.c)
+tapegrad_add_test(cache INTERNAL SOURCES test_cache.c)
+
+enable_language(CXX)
+tapegrad_add_test(cplusplus SOURCES test_cplusplus.cpp)
+target_compile_options(test_cplusplus PRIVATE -std=c++17 -pedantic-errors)
+
+foreach(library tapegrad tapegrad_io)
+  add_test(NAME ${library}_symbols
+    COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:${library}>
+            -DLIST=${CMAKE_CURRENT_SOURCE_DIR}/${library}_symbols.txt -P ${CMAKE_CURRENT_SOURCE_DIR}/compare_symbols.cmake)
+endforeach()
+
+if(TARGET eager_tour)
+  add_test(NAME eager_tour COMMAND eager_tour)
+  set_tests_properties(eager_tour PROPERTIES PASS_REGULAR_EXPRESSION
+    "x: tensor\\(\\[2., 4., 6.\\]\\).*y = 3.00 x - 1.00.*do not broadcast.*digraph.*gradcheck passed\n$")
+endif()

@@ -1,0 +1,85 @@
+/* Captured steps, as every device must run them. */
+#include "support/support.h"
+
+static tg_tensor descend(void *weight, const tg_tensor *inputs) {
+    tg_tensor w = *(tg_tensor *)weight, loss = tg_mse_loss(w, inputs[0], NULL);
+    tg_zero_grad(w);
+    tg_backward(loss);
+    tg_blend(w, 1, tg_grad(w), -0.25);
+    return loss;
+}
+
+static void a_step_trains_and_leaves_only_its_result(void **state) {
+    tg_context *ctx = *state;
+    tg_tensor w = tg_parameter(VECTOR(ctx, TG_F32, 0)), target = VECTOR(ctx, TG_F32, 16);
+    tg_step *step = tg_step_create(ctx, descend, &w);
+    for (int i = 0; i < 5; i++) {
+        tg_tensor loss = tg_step_run(step, &target, 1);
+        assert_values(loss, 256 >> 2 * i);
+        assert_false(tg_requires_grad(loss));
+        tg_release(loss);
+    }
+    assert_values(w, 15.5);
+    tg_step_destroy(step);
+    assert_int_equal(tg_memory(ctx).tensors, 2);
+}
+
+typedef enum deed { RETURN_NOTHING, RETURN_INPUT, READ, WRITE, MAKE_FROM_HOST, WAIT } deed;
+
+static tg_tensor act(void *which, const tg_tensor *inputs) {
+    const float value = 7;
+    switch (*(deed *)which) {
+    case RETURN_INPUT: return inputs[0];
+    case READ: tg_item(inputs[0]); break;
+    case WRITE: tg_write(inputs[0], TG_F32, &value, 1); break;
+    case MAKE_FROM_HOST: tg_from_host(inputs[0].context, TG_F32, TG_NO_DIMS, &value); break;
+    case WAIT: tg_synchronize(inputs[0].context); break;
+    default: break;
+    }
+    return TG_NONE;
+}
+
+static tg_tensor run_once(deed which, tg_tensor input) {
+    tg_step *step = tg_step_create(input.context, act, &which);
+    tg_tensor result = tg_step_run(step, &input, 1);
+    tg_step_destroy(step);
+    return result;
+}
+
+static void a_step_may_return_nothing_or_its_input(void **state) {
+    tg_tensor x = VECTOR(*state, TG_F32, 3);
+    assert_true(tg_is_none(run_once(RETURN_NOTHING, x)));
+    tg_tensor same = run_once(RETURN_INPUT, x);
+    assert_values(same, 3);
+    tg_release(same);
+    assert_values(x, 3);
+}
+
+static void the_host_stays_out_of_a_step(void **state) {
+    tg_tensor x = VECTOR(*state, TG_F32, 3);
+    for (deed which = READ; which <= WAIT; which++) {
+        assert_false(tg_is_valid(run_once(which, x)));
+        assert_error(*state, TG_ERROR_STATE, "captured step");
+        assert_values(x, 3);
+    }
+}
+
+static void wrong_steps_are_refused(void **state) {
+    tg_context *ctx = *state;
+    assert_null(tg_step_create(ctx, NULL, NULL));
+    assert_error(ctx, TG_ERROR_ARGUMENT, "step_create", "NULL");
+    assert_false(tg_is_valid(tg_step_run(NULL, NULL, 0)));
+    tg_step_destroy(NULL);
+    run_once(RETURN_NOTHING, tg_poison(ctx));
+    assert_error(ctx, TG_ERROR_HANDLE, "step_run", "poisoned");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CONTEXT_TEST(a_step_trains_and_leaves_only_its_result),
+        CONTEXT_TEST(a_step_may_return_nothing_or_its_input),
+        CONTEXT_TEST(the_host_stays_out_of_a_step),
+        CONTEXT_TEST(wrong_steps_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
