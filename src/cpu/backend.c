@@ -79,6 +79,7 @@ tg_status tgi_cpu_create(const tg_context_options *options, tgi_cache *host, tgi
     }
     (void)snprintf(cpu->base.description, sizeof cpu->base.description, "cpu, %s, %u thread%s", isa, cpu->threads,
                    cpu->threads == 1 ? "" : "s");
+    host->limit = options->memory_limit;
     *backend = &cpu->base;
     return TG_OK;
 }
