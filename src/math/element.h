@@ -154,10 +154,17 @@ TGI_INLINE void tgi_store_double(tgi_array array, uint64_t index, double value) 
         tgi_store_float(array, index, array.dtype == TG_F32 ? (float)value : tgi_to_odd_float(value));
 }
 
+/* Rounds to odd where a double is too short, for the same reason. */
+TGI_INLINE double tgi_to_odd_double(int64_t value) {
+    const int64_t exact = (int64_t)1 << 53, dropped = 0x7ff;
+    bool fits = (value >= -exact && value <= exact) || (value & dropped) == 0;
+    return (double)(fits ? value : (value & ~dropped) | (dropped + 1));
+}
+
 /* Within a dtype this moves the bits. */
 TGI_INLINE void tgi_copy_element(tgi_array out, uint64_t to, tgi_array in, uint64_t from) {
-    if (out.dtype == TG_F32 && in.dtype == TG_I64)
-        ((float *)out.data)[to] = (float)((const int64_t *)in.data)[from];
+    if (in.dtype == TG_I64 && tgi_element_size(out.dtype) < sizeof(double))
+        tgi_store_double(out, to, tgi_to_odd_double(((const int64_t *)in.data)[from]));
     else if (out.dtype != in.dtype)
         tgi_store_double(out, to, tgi_load_double(in, from));
     else if (out.dtype == TG_F32)
