@@ -95,7 +95,8 @@ static void a_name_stays_text_in_a_drawing(void **state) {
     tg_tensor x = tg_parameter(VECTOR(*state, TG_F32, 1));
     const char *dot = drawing_of(call_named("a\"]; b -> c [x=\"\n\\N &lt; é\\", x));
     assert_contains(dot, "[label=\"a\\\"]; b -> c [x=\\\" \\\\N &amp;lt; é\\\\\\nf32 (1)");
-    assert_int_equal(occurrences(dot, "\n"), occurrences(drawing_of(call_named("plain", x)), "\n"));
+    size_t lines = occurrences(dot, "\n");
+    assert_int_equal(lines, occurrences(drawing_of(call_named("plain", x)), "\n"));
 }
 
 static void a_drawing_needs_a_graph_and_a_stream(void **state) {

@@ -74,6 +74,8 @@ static void cast_rounds_once_to_nearest_even(void **state) {
     const int64_t top = (int64_t)1 << 60;
     assert_values(tg_cast(whole_scalar(ctx, top + (top >> 24) + 1), TG_F32), 0x1p60 + 0x1p37);
     assert_values(tg_cast(whole_scalar(ctx, top + (top >> 8) + 1), TG_BF16), 0x1p60 + 0x1p53);
+    assert_values(tg_cast(whole_scalar(ctx, -top - (top >> 8) - 1), TG_BF16), -0x1p60 - 0x1p53);
+    assert_values(tg_cast(whole_scalar(ctx, -top - (top >> 8)), TG_BF16), -0x1p60);
 }
 
 static void every_16_bit_value_survives_a_trip_through_f32(void **state) {

@@ -100,7 +100,7 @@ static void randn_is_normal(void **state) {
         assert_near(share_below(x, bound), erfc(-bound / M_SQRT2) / 2, 0.006);
     assert_near(mean_of(tg_mul(x, x)), 1, 0.02);
     assert_near(mean_of(tg_mul(tg_slice(x, 0, 0, -1, 1), tg_slice(x, 0, 1, INT64_MAX, 1))), 0, 0.012);
-    assert_refused(tg_randn(*state, TG_I64, TG_DIMS(1), 1), "randn", "i64");
+    assert_refused(tg_randn(*state, TG_I64, TG_DIMS(1), 1), "randn", "floating");
 }
 
 static void host_arrays_go_in_and_out_bit_for_bit(void **state) {
