@@ -21,9 +21,9 @@ include(cmake/Sources.cmake)
 add_subdirectory(src)
 
 if(TAPEGRAD_BUILD_PROGRAMS)
-  if(TARGET tapegrad_ops AND TARGET tapegrad_cpu)
-    add_subdirectory(tools)
-  endif()
+  add_subdirectory(tools)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
 endif()
 
 if(TAPEGRAD_BUILD_TESTS)
