@@ -39,7 +39,7 @@ TG_API tg_status tg_load_weights(tg_layer *model, const char *path, const tg_wei
 /** What a checkpoint holds. Only the model is required, and loading passes over the parts that are not asked for. */
 typedef struct tg_checkpoint {
     size_t size;                        /**< `sizeof(tg_checkpoint)`. */
-    tg_layer *model;                    /**< Its weights, and the random streams of its layers. */
+    tg_layer *model;                    /**< Its weights, its layers' random streams and its context's keys. */
     tg_optimizer *optimizer;            /**< Its settings and state. */
     tg_schedule *schedule;              /**< Its position. */
     tg_loader *loader;                  /**< Its epoch and its sample in that epoch, over all ranks. */

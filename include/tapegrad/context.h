@@ -58,6 +58,18 @@ TG_API tg_status tg_synchronize(tg_context *context);
 /** The next key of the sequence that the context's seed starts. Call it in a statement of its own. */
 TG_API tg_key tg_next_key(tg_context *context);
 
+/** Where a context is in its sequence of keys. */
+typedef struct tg_key_state {
+    uint64_t seed;  /**< The sequence. */
+    uint64_t drawn; /**< The calls to tg_next_key() so far. */
+} tg_key_state;
+
+/** The state behind tg_next_key(), which a checkpoint holds. */
+TG_API tg_key_state tg_get_key_state(const tg_context *context);
+
+/** Makes tg_next_key() go on from a state. `{seed, 0}` starts anew, as `torch.manual_seed()` does. */
+TG_API void tg_set_key_state(tg_context *context, tg_key_state state);
+
 /** Child number `index` of a key: an independent stream. */
 TG_API tg_key tg_derive_key(tg_key key, uint64_t index);
 

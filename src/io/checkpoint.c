@@ -1,4 +1,4 @@
-/* Checkpoints: the state dicts of a run, each under a prefix, and the loader's position. */
+/* Checkpoints: the state dicts of a run, each under a prefix, the context's keys and the loader's position. */
 #include "common/options.h"
 #include "io/state_file.h"
 
@@ -9,9 +9,13 @@
 #define TEXT_OF(number) #number
 #define AS_TEXT(number) TEXT_OF(number)
 #define VERSION_TEXT AS_TEXT(TG_CHECKPOINT_VERSION)
-#define LOADER_PREFIX "loader."
-#define POSITION_NAME "position"
-#define BUILT_IN_SECTIONS 4
+#define BUILT_IN_SECTIONS 5
+
+/* Two host numbers as a section of one tensor. */
+typedef struct pair_section {
+    tg_state_entry entry;
+    tg_state_dict dict;
+} pair_section;
 
 typedef struct extra_prefix {
     char text[32];
@@ -23,8 +27,8 @@ typedef struct run_state {
     tgi_state_file state;
     tg_scope scope;
     tg_state_dict *model, *optimizer, *schedule;
-    tg_state_entry position;
-    tg_state_dict loader;
+    pair_section keys, position;
+    uint64_t loaded_keys[2];
     tgi_section *sections;
     extra_prefix *prefixes;
     tg_safetensors *file;
@@ -33,6 +37,14 @@ typedef struct run_state {
 static void add_section(run_state *run, const char *prefix, const tg_state_dict *dict) {
     if (dict)
         run->sections[run->state.section_count++] = (tgi_section){prefix, dict};
+}
+
+static void add_pair(run_state *run, pair_section *pair, const char *prefix, const char *name,
+                     const uint64_t numbers[2]) {
+    pair->entry =
+        (tg_state_entry){name, tg_from_host(run->state.context, TG_I64, TG_DIMS(2), numbers), TG_STATE_BUFFER};
+    pair->dict = (tg_state_dict){1, &pair->entry};
+    add_section(run, prefix, &pair->dict);
 }
 
 static bool is_whole(const tg_state_dict *dict) {
@@ -69,12 +81,11 @@ static bool gather(run_state *run, const char *caller, const tg_checkpoint *chec
     add_section(run, TGI_MODEL_PREFIX, run->model = tg_layer_state_dict(run->parts.model));
     add_section(run, "optimizer.", run->optimizer = tg_optimizer_state_dict(run->parts.optimizer));
     add_section(run, "schedule.", run->schedule = tg_schedule_state_dict(run->parts.schedule));
+    tg_key_state keys = tg_get_key_state(context);
+    add_pair(run, &run->keys, "context.", "keys", (uint64_t[]){keys.seed, keys.drawn});
     if (run->parts.loader) {
         tg_position at = tg_loader_position(run->parts.loader);
-        tg_tensor position = tg_from_host(context, TG_I64, TG_DIMS(2), (uint64_t[]){at.epoch, at.sample});
-        run->position = (tg_state_entry){POSITION_NAME, position, TG_STATE_BUFFER};
-        run->loader = (tg_state_dict){1, &run->position};
-        add_section(run, LOADER_PREFIX, &run->loader);
+        add_pair(run, &run->position, "loader.", "position", (uint64_t[]){at.epoch, at.sample});
     }
     for (size_t i = 0; i < run->parts.extra_count; i++) {
         snprintf(run->prefixes[i].text, sizeof run->prefixes[i].text, "extra.%zu.", i);
@@ -102,10 +113,11 @@ tg_status tg_save_checkpoint(const tg_checkpoint *checkpoint, const char *path) 
 }
 
 /* The last thing that can fail, so a position beyond the data set leaves the tensors as they were. */
-static void seek_loader(void *user) {
-    const run_state *run = user;
+static void read_pairs(void *user) {
+    run_state *run = user;
     uint64_t position[2];
-    if (tg_read(tg_safetensors_read(run->file, LOADER_PREFIX POSITION_NAME), TG_I64, position, 2) == TG_OK)
+    tg_read(tg_safetensors_read(run->file, "context.keys"), TG_I64, run->loaded_keys, 2);
+    if (run->parts.loader && tg_read(tg_safetensors_read(run->file, "loader.position"), TG_I64, position, 2) == TG_OK)
         tg_loader_seek(run->parts.loader, (tg_position){position[0], position[1]});
 }
 
@@ -123,8 +135,8 @@ static void restore(run_state *run) {
     else if (strcmp(version, VERSION_TEXT) != 0)
         tg_fail(context, TG_ERROR_FORMAT, "%s: the checkpoint has version %.32s, and tapegrad %s reads version %s",
                 path, version, tg_version(), VERSION_TEXT);
-    else
-        tgi_load_state(&run->state, run->file, run->parts.loader ? seek_loader : NULL, run);
+    else if (tgi_load_state(&run->state, run->file, read_pairs, run) == TG_OK)
+        tg_set_key_state(context, (tg_key_state){run->loaded_keys[0], run->loaded_keys[1]});
 }
 
 tg_status tg_load_checkpoint(const tg_checkpoint *checkpoint, const char *path) {

@@ -10,7 +10,7 @@ static tg_tensor sequential_forward(tg_layer *layer, tg_tensor x, tg_forward_opt
         if (!next) {
             fused = *epilogue;
             *epilogue = (tg_forward_options){0};
-        } else if (next->activation && !layer->tracing) {
+        } else if (next->activation && next->autocast == child->autocast && !layer->tracing) {
             fused.activation = next->activation;
             next = next->next;
         }

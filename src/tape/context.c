@@ -94,6 +94,17 @@ tg_key tg_derive_key(tg_key key, uint64_t index) { return tgi_random_word(key, i
 
 tg_key tg_next_key(tg_context *context) { return context ? tg_derive_key(context->seed, context->keys_drawn++) : 0; }
 
+tg_key_state tg_get_key_state(const tg_context *context) {
+    return context ? (tg_key_state){context->seed, context->keys_drawn} : (tg_key_state){0};
+}
+
+void tg_set_key_state(tg_context *context, tg_key_state state) {
+    if (!context)
+        return;
+    context->seed = state.seed;
+    context->keys_drawn = state.drawn;
+}
+
 bool tg_grad_enabled(const tg_context *context) { return context && context->grad_enabled; }
 
 bool tg_set_grad_enabled(tg_context *context, bool enabled) {
