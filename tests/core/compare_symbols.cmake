@@ -2,6 +2,7 @@
 execute_process(COMMAND ${NM} --dynamic --defined-only ${LIBRARY} OUTPUT_VARIABLE table COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL " [A-Za-z] [A-Za-z][^\n]*" exported "${table}") # names with a leading _ are the toolchain's
 list(TRANSFORM exported REPLACE "^ . " "")
+list(REMOVE_ITEM exported mangle_path) # gcov's, in a build for coverage
 list(SORT exported)
 if(UPDATE)
   list(JOIN exported "\n" text)
