@@ -7,27 +7,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char help[] = "Usage: tapegrad replay [--repeat N] [--json] [CONTEXT OPTIONS] --out DIR FILE...\n"
-                           "       tapegrad verify [--tolerance X] [CONTEXT OPTIONS] TAPE RESULT\n"
-                           "       tapegrad show [--dot] [CONTEXT OPTIONS] TAPE\n"
-                           "       tapegrad --help | --version\n"
-                           "\n"
-                           "replay  Runs each tape file, and writes its result to DIR under the file's own name.\n"
-                           "  --out DIR          the folder for the results, which is created if need be\n"
-                           "  --repeat N         runs each tape N times, and reports the median time\n"
-                           "  --json             prints one JSON object per file\n"
-                           "verify  Recomputes a result in f64, and reports each tensor's error.\n"
-                           "  --tolerance X      the largest relative error that passes; the default suits the dtype\n"
-                           "show    Lists a tape's nodes with their shapes.\n"
-                           "  --dot              draws them in Graphviz's DOT language instead\n"
-                           "\n"
-                           "Context options:\n"
-                           "  --device cpu|cuda  where the tape runs; cpu by default\n"
-                           "  --threads N        the number of CPU threads\n"
-                           "  --strict           every op follows its documented order of IEEE operations\n"
-                           "\n"
-                           "The exit status is 0, 1 if a file is refused or a result is wrong, or 2 for a wrong\n"
-                           "command line or an unavailable device.\n";
+// clang-format off
+static const char help[] =
+    "Usage: tapegrad replay [--repeat N] [--json] [CONTEXT OPTIONS] --out DIR FILE...\n"
+    "       tapegrad verify [--tolerance X] [CONTEXT OPTIONS] TAPE RESULT\n"
+    "       tapegrad show [--dot] [CONTEXT OPTIONS] TAPE\n"
+    "       tapegrad --help | --version\n"
+    "\n"
+    "replay  Runs each tape file, and writes its result to DIR under the file's own name.\n"
+    "  --out DIR          the folder for the results, which is created if need be\n"
+    "  --repeat N         runs each tape N times, and reports the median time\n"
+    "  --json             prints one JSON object per file\n"
+    "verify  Recomputes a result in f64, and reports each tensor's error.\n"
+    "  --tolerance X      the largest relative error that passes; the default suits the dtype\n"
+    "show    Lists a tape's nodes with their shapes.\n"
+    "  --dot              draws them in Graphviz's DOT language instead\n"
+    "\n"
+    "Context options:\n"
+    "  --device cpu|cuda  where the tape runs; cpu by default\n"
+    "  --threads N        the number of CPU threads\n"
+    "  --strict           every op follows its documented order of IEEE operations\n"
+    "  --memory-limit N   refuses a tape that needs more than N MiB on the device\n"
+    "\n"
+    "The exit status is 0, 1 if a file is refused or a result is wrong, or 2 for a wrong\n"
+    "command line or an unavailable device.\n";
+// clang-format on
 
 static const struct option options[] = {
     {"device", required_argument, NULL, 'd'},
@@ -38,6 +42,7 @@ static const struct option options[] = {
     {"json", no_argument, NULL, 'j'},
     {"dot", no_argument, NULL, 'g'},
     {"tolerance", required_argument, NULL, 'e'},
+    {"memory-limit", required_argument, NULL, 'm'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {NULL, 0, NULL, 0},
@@ -52,9 +57,9 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
-    {"replay", replay_command, "dtsorj", 1, SIZE_MAX, "at least one tape file"},
-    {"verify", verify_command, "dtse", 2, 2, "a tape file and a result file"},
-    {"show", show_command, "dtsg", 1, 1, "one tape file"},
+    {"replay", replay_command, "dtsmorj", 1, SIZE_MAX, "at least one tape file"},
+    {"verify", verify_command, "dtsme", 2, 2, "a tape file and a result file"},
+    {"show", show_command, "dtsmg", 1, 1, "one tape file"},
 };
 
 int report_error(const tg_context *context) {
@@ -96,6 +101,7 @@ static void take_option(int code, command_line *line) {
     case 'd': line->context.device = optarg; break;
     case 't': line->context.threads = parse_count("threads", optarg); break;
     case 's': line->context.strict = true; break;
+    case 'm': line->context.memory_limit = (size_t)parse_count("memory-limit", optarg) << 20; break;
     case 'o': line->out = optarg; break;
     case 'r': line->repeat = parse_count("repeat", optarg); break;
     case 'j': line->json = true; break;
