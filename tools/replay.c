@@ -82,14 +82,22 @@ static bool same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
+static bool holds_a_tape(tg_context *context, const char *path) {
+    tg_safetensors *file = tg_safetensors_open(context, path);
+    bool found = tg_safetensors_metadata(file, TG_TAPE_METADATA_KEY) != NULL;
+    tg_safetensors_close(file);
+    tg_clear_error(context);
+    return found;
+}
+
 /* Names the result, and raises an error if saving it would lose a tape or an earlier result. */
 static void name_result(tg_context *context, const char *out, char *path, char result_path[PATH_MAX]) {
     char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     const ENTRY *first = hsearch((ENTRY){.key = name, .data = path}, ENTER);
     if (snprintf(result_path, PATH_MAX, "%s/%s", out, name) >= PATH_MAX)
         tg_fail(context, TG_ERROR_ARGUMENT, "the result's path is too long");
-    else if (same_file(path, result_path))
-        tg_fail(context, TG_ERROR_ARGUMENT, "the result would replace the tape; give --out another folder");
+    else if (holds_a_tape(context, result_path))
+        tg_fail(context, TG_ERROR_ARGUMENT, "the result would replace a tape; give --out another folder");
     else if (first && first->data != path && !same_file(first->data, path))
         tg_fail(context, TG_ERROR_ARGUMENT, "the result would replace that of an earlier file of the same name");
 }

@@ -105,7 +105,7 @@ static size_t print_table(const tg_replay *reference, const comparison *rows, do
 int verify_command(tg_context *context, const command_line *line) {
     tg_tape_file *tape = tg_tape_file_open(context, line->files[0]);
     tg_safetensors *results = tg_safetensors_open(context, line->files[1]);
-    if (tg_safetensors_metadata(results, "tapegrad.tape"))
+    if (tg_safetensors_metadata(results, TG_TAPE_METADATA_KEY))
         tg_fail(context, TG_ERROR_FORMAT, "%s: this is a tape, not the result that replay writes", line->files[1]);
     double tolerance = line->tolerance.set ? line->tolerance.value : tolerance_for(tape);
     tg_replay reference;

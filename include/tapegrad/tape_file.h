@@ -9,6 +9,9 @@
 
 TG_BEGIN_DECLARATIONS
 
+/** The metadata entry that makes a safetensors file a tape file. */
+#define TG_TAPE_METADATA_KEY "tapegrad.tape"
+
 /** The most nodes in a tape file. */
 #define TG_MAX_TAPE_NODES 1048576
 

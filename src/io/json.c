@@ -1,15 +1,28 @@
 #include "io/json.h"
 
 #include "io/file.h"
+#include <stdlib.h>
 
 bool tgi_json_out_of_memory(tg_context *context) {
     tg_fail(context, TG_ERROR_MEMORY, "out of memory for JSON");
     return false;
 }
 
+/* Jansson's lexer ignores a failure of malloc(), and then misreads or overruns its token. So parsing starts only if the
+ * most that it can need is there: a few copies of the text, and a value or a member for each punctuation mark. */
+static bool has_room_to_parse(const char *text, size_t length) {
+    size_t marks = 0;
+    for (size_t i = 0; i < length; i++)
+        marks += text[i] == '{' || text[i] == '[' || text[i] == ':' || text[i] == ',';
+    void *volatile room = malloc(4 * length + 128 * marks + 4096);
+    bool found = room != NULL;
+    free(room);
+    return found;
+}
+
 json_t *tgi_parse_json(tg_context *context, const char *path, const char *what, const char *text, size_t length) {
     json_error_t error = {0};
-    json_t *value = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+    json_t *value = has_room_to_parse(text, length) ? json_loadb(text, length, JSON_REJECT_DUPLICATES, &error) : NULL;
     if (json_is_object(value))
         return value;
     if (value)

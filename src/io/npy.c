@@ -13,7 +13,7 @@ enum { MAGIC_LENGTH = 6, LENGTH_AT = 8, LONGEST_PREAMBLE = 12 };
 typedef struct header {
     const char *next; /* The text not yet parsed. */
     char descr[32];
-    bool fortran_order, has_order, has_shape;
+    bool fortran_order, has_order, has_shape, has_fields;
     tg_dims shape; /* Its count may be beyond TG_MAX_RANK. */
 } header;
 
@@ -57,8 +57,10 @@ static bool parse_entry(header *in) {
     char key[16];
     if (!parse_string(in, key, sizeof key) || !accept(in, ":"))
         return false;
-    if (strcmp(key, "descr") == 0)
-        return parse_string(in, in->descr, sizeof in->descr);
+    if (strcmp(key, "descr") == 0) {
+        in->has_fields = accept(in, "[");
+        return !in->has_fields && parse_string(in, in->descr, sizeof in->descr);
+    }
     if (strcmp(key, "shape") == 0)
         return in->has_shape = parse_shape(in);
     in->fortran_order = accept(in, "True");
@@ -98,8 +100,8 @@ static bool read_header(const tgi_input *input, header *parsed, uint64_t *data_o
     parsed->next = text;
     if (text && tgi_input_read(input, LENGTH_AT + length_bytes, text, length) && !parse_dictionary(parsed))
         tgi_bad_file(input->context, input->path,
-                     *parsed->next == '[' ? "the array has named fields; save each field as an array of its own"
-                                          : "the header is damaged");
+                     parsed->has_fields ? "the array has named fields; save each field as an array of its own"
+                                        : "the header is damaged");
     tg_free(text);
     return tg_error_status(input->context) == TG_OK;
 }

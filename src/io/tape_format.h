@@ -7,7 +7,6 @@
 #include <tapegrad/tape_file.h>
 
 #define TGI_TAPE_VERSION 1
-#define TGI_TAPE_KEY "tapegrad.tape"
 #define TGI_COTANGENT_NAME "seed"
 #define TGI_LEAF_OP 0
 

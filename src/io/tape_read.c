@@ -164,9 +164,9 @@ static bool has_too_many_nodes(const char *text) {
 
 static bool read_tape(reader *in) {
     tg_tape_file *file = in->file;
-    const char *text = tg_safetensors_metadata(in->tensors, TGI_TAPE_KEY);
+    const char *text = tg_safetensors_metadata(in->tensors, TG_TAPE_METADATA_KEY);
     if (!text)
-        return tgi_bad_file(file->context, in->path, "not a tape file: its metadata has no '%s'", TGI_TAPE_KEY);
+        return tgi_bad_file(file->context, in->path, "not a tape file: its metadata has no '%s'", TG_TAPE_METADATA_KEY);
     if (has_too_many_nodes(text))
         return tgi_bad_file(file->context, in->path, "the tape is over the limit of %d nodes", TG_MAX_TAPE_NODES);
     file->json = tgi_parse_json(file->context, in->path, "the tape", text, strlen(text));

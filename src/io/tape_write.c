@@ -98,7 +98,7 @@ tg_status tg_tape_save(const tg_tape *tape, const char *path, const tg_tape_save
     if (text) {
         if (!tg_is_none(settings.cotangent))
             file.tensors[file.tensor_count++] = (tg_named_tensor){TGI_COTANGENT_NAME, settings.cotangent};
-        tg_metadata metadata = {TGI_TAPE_KEY, text};
+        tg_metadata metadata = {TG_TAPE_METADATA_KEY, text};
         tg_safetensors_save(context, path, file.tensors, file.tensor_count,
                             TG_SAFETENSORS(.metadata = &metadata, .metadata_count = 1));
     }
