@@ -1,0 +1,13 @@
+# Each fuzz_NAME.c here is a libFuzzer target. scripts/fuzz builds and runs them.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz_*.c)
+add_executable(write_seeds write_seeds.c)
+target_link_libraries(write_seeds PRIVATE sample_files)
+add_custom_target(fuzzers DEPENDS write_seeds)
+
+foreach(source IN LISTS fuzz_sources)
+  cmake_path(GET source STEM target)
+  add_executable(${target} ${source})
+  target_link_libraries(${target} PRIVATE tapegrad::io sample_files m)
+  target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${target})
+endforeach()

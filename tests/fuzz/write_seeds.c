@@ -1,0 +1,68 @@
+/* Writes the first inputs of the file fuzzers below the current folder, each into a folder named after its fuzzer. */
+#include "../io/sample_files.h"
+#include <png.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char *next_path(const char *fuzzer) {
+    static char path[64];
+    static int count;
+    snprintf(path, sizeof path, "fuzz_%s/seed-%d", fuzzer, count++);
+    return path;
+}
+
+/* Each is node 4, over the leaves of write_tape(). */
+static const char *const nodes[] = {
+    "{'op':'conv','inputs':[0,1,2],'attrs':{'stride':[1,2],'padding':[1,0],'dilation':[2,1],'groups':1}}",
+    "{'op':'conv_transpose','inputs':[0,1,null],'attrs':{'stride':[2,2],'output_padding':[1,0],'activation':'gelu'}}",
+    "{'op':'max_pool','inputs':[0],'attrs':{'kernel':[2,3],'stride':[1,2],'padding':[1,1],'ceil_mode':true}}",
+    "{'op':'avg_pool','inputs':[0],'attrs':{'kernel':[1,2,2],'count_include_pad':false}}",
+    "{'op':'smooth_max_pool','inputs':[0],'attrs':{'kernel':[2,2],'beta':-1.5}}",
+    "{'op':'lp_pool','inputs':[0],'attrs':{'kernel':[2,2],'p':3}}",
+    "{'op':'adaptive_max_pool','inputs':[0],'attrs':{'output':[3,5]}}",
+    "{'op':'batch_norm','inputs':[0,2,2,null,null,0],'attrs':{'training':true,'eps':1e-5}}",
+    "{'op':'group_norm','inputs':[0,2,2],'attrs':{'groups':2}}",
+    "{'op':'matmul','inputs':[0,0]}",
+    "{'op':'index_select','inputs':[1,3],'attrs':{'axis':-1}}",
+    "{'op':'slice','inputs':[0],'attrs':{'axis':2,'start':1,'stop':4,'step':2}}",
+    "{'op':'concat','inputs':[0,0,0],'attrs':{'axis':1}}",
+    "{'op':'permute','inputs':[1],'attrs':{'axes':[3,0,2,1]}}",
+    "{'op':'reshape','inputs':[0],'attrs':{'shape':[-1,8]}}",
+    "{'op':'pad','inputs':[0],'attrs':{'before':[1,0],'after':[0,2]}}",
+    "{'op':'upsample','inputs':[0],'attrs':{'scale':[2,3]}}",
+    "{'op':'clamp','inputs':[0],'attrs':{'min':'-inf','max':3.5}}",
+    "{'op':'topk_mask','inputs':[0],'attrs':{'k':2}}",
+    "{'op':'cast','inputs':[0],'attrs':{'dtype':'f16'}}",
+};
+
+static void write_tapes(void) {
+    for (size_t i = 0; i < sizeof nodes / sizeof *nodes; i++) {
+        char json[512];
+        snprintf(json, sizeof json, TAPE_OF("%s,{'op':'sum','inputs':[4]}"), nodes[i]);
+        write_bytes(next_path("tape"), json, strlen(json));
+    }
+}
+
+static void write_images(void) {
+    static const unsigned char pixels[9 * 9 * 8] = {1, 2, 0, 1, 2};
+    static const int kinds[][2] = {{PNG_COLOR_TYPE_GRAY, 1}, {PNG_COLOR_TYPE_PALETTE, 8}, {PNG_COLOR_TYPE_RGBA, 16}};
+    for (int i = 0; i < 6; i++) {
+        write_png(next_path("image"), (png_sample){9, 5, kinds[i / 2][0], kinds[i / 2][1], i % 2, pixels});
+        write_jpeg(next_path("image"),
+                   (jpeg_sample){5, 9, i < 2 ? 1 : 2 + i / 2, i % 2, (unsigned char)(i + 2), i % 2, pixels});
+    }
+}
+
+int main(void) {
+    write_tapes();
+    write_images();
+    write_tape(next_path("safetensors"), "{}");
+    write_bytes(next_path("safetensors"), BYTES("{'a':{'dtype':'U16','shape':[2,1],'data_offsets':[0,4]},"
+                                                "'b':{'dtype':'BF16','shape':[0],'data_offsets':[4,4]}}\0abcd"));
+    write_npy(next_path("npy"), 1, NPY_HEADER("<f4", "False", "(2, 1, 1)"), ELEMENTS(float, 1, 2));
+    write_npy(next_path("npy"), 3, NPY_HEADER(">u2", "True", "(1L, 2, 2, 3)"), BYTES("abcdefghijklmnopqrstuvwx"));
+    write_bytes(next_path("idx"), BYTES("\0\0\15\1\0\0\0\1abcd"));
+    for (int zipped = 0; zipped < 2; zipped++)
+        (zipped ? write_gzip : write_bytes)(next_path("idx"), BYTES("\0\0\10\3\0\0\0\2\0\0\0\1\0\0\0\2wxyz"));
+    return 0;
+}

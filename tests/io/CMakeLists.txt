@@ -1,0 +1,17 @@
+add_library(sample_files STATIC sample_files.c)
+target_compile_definitions(sample_files PRIVATE _XOPEN_SOURCE=700)
+pkg_check_modules(IO_DEPENDENCIES REQUIRED IMPORTED_TARGET jansson zlib libpng libjpeg)
+target_link_libraries(sample_files PUBLIC PkgConfig::IO_DEPENDENCIES)
+
+add_library(io_test_support OBJECT io_support.c)
+target_link_libraries(io_test_support PUBLIC test_support tapegrad::io sample_files)
+target_compile_definitions(io_test_support PUBLIC TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+
+foreach(name safetensors tape_file array_files images loader reports io_faults io_locale)
+  tapegrad_add_test(${name} SOURCES ${name}.c LIBRARIES io_test_support)
+endforeach()
+
+if(TARGET tapegrad_tool)
+  tapegrad_add_test(tool SOURCES tool.c LIBRARIES io_test_support ARGUMENTS $<TARGET_FILE:tapegrad_tool>)
+  add_dependencies(test_tool tapegrad_tool)
+endif()

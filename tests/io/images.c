@@ -1,0 +1,181 @@
+/* Decoding images, folders of them, and grids. */
+#include "io_support.h"
+#include <png.h>
+#include <unistd.h>
+
+static tg_tensor load_png(tg_context *ctx, int colour_type, int depth, const char *row, bool grey) {
+    png_sample sample = {1, 2, colour_type, depth, .rows = row};
+    return tg_image_load(ctx, write_png(test_path("pair.png"), sample), TG_IMAGE(.grey = grey));
+}
+
+static void every_kind_of_png_is_read(void **state) {
+    tg_context *ctx = *state;
+    assert_values(load_png(ctx, PNG_COLOR_TYPE_GRAY, 8, "\63\377", false), 0.2F, 1, 0.2F, 1, 0.2F, 1);
+    assert_values(load_png(ctx, PNG_COLOR_TYPE_GRAY, 1, "\x40", true), 0, 1);
+    assert_values(load_png(ctx, PNG_COLOR_TYPE_GRAY, 16, "\0\1\x80\0", true), 1 / 65535.0F, 32768 / 65535.0F);
+    assert_values(load_png(ctx, PNG_COLOR_TYPE_GRAY_ALPHA, 8, "\63\0\146\377", true), 0.2F, 0.4F);
+    assert_values(load_png(ctx, PNG_COLOR_TYPE_PALETTE, 2, "\x20", false), 1, 0, 0, 0, 0, 1);
+    assert_values(load_png(ctx, PNG_COLOR_TYPE_RGB, 8, "\377\0\0\0\377\0", true), 76 / 255.0F, 150 / 255.0F);
+    assert_values(load_png(ctx, PNG_COLOR_TYPE_RGBA, 16, "\377\377\0\0\0\0\0\7\0\0\63\63\0\0\377\377", false), 1, 0, 0,
+                  0.2F, 0, 0);
+    png_sample interlaced = {3, 2, PNG_COLOR_TYPE_GRAY, 8, true, "\0\63\146\231\314\377"};
+    tg_tensor image = tg_image_load(ctx, write_png(test_path("interlaced.png"), interlaced), TG_IMAGE(.grey = true));
+    assert_same_bits(image, TENSOR(ctx, TG_F32, TG_DIMS(1, 3, 2), 0, 0.2, 0.4, 0.6, 0.8, 1));
+}
+
+static void every_kind_of_jpeg_is_read(void **state) {
+    for (int progressive = 0; progressive < 2; progressive++) {
+        jpeg_sample sample = {1, 1, 3, progressive, .pixels = (const unsigned char[]){204, 102, 51, 128}};
+        const char *path = test_path("dot.jpg");
+        assert_values_near(tg_image_load(*state, write_jpeg(path, sample), NULL), 0.01, 0.8, 0.4, 0.2);
+        sample.channels = 1;
+        assert_values_near(tg_image_load(*state, write_jpeg(path, sample), NULL), 0.01, 0.8, 0.8, 0.8);
+        sample.channels = 4;
+        assert_values_near(tg_image_load(*state, write_jpeg(path, sample), NULL), 0.01, 0.4, 0.2, 0.1);
+    }
+}
+
+static void a_photograph_is_turned_as_its_exif_says(void **state) {
+    static const double upright[8][6] = {{0, 1, 2, 3, 4, 5}, {2, 1, 0, 5, 4, 3}, {5, 4, 3, 2, 1, 0},
+                                         {3, 4, 5, 0, 1, 2}, {0, 3, 1, 4, 2, 5}, {3, 0, 4, 1, 5, 2},
+                                         {5, 2, 4, 1, 3, 0}, {2, 5, 1, 4, 0, 3}};
+    for (unsigned char orientation = 1; orientation <= 8; orientation++) {
+        jpeg_sample sample = {
+            2, 3, 1, false, orientation, orientation % 2, (const unsigned char[]){0, 51, 102, 153, 204, 255}};
+        tg_tensor image = tg_image_load(*state, write_jpeg(test_path("turned.jpg"), sample), TG_IMAGE(.grey = true));
+        tg_dims shape = orientation < 5 ? TG_DIMS(1, 2, 3) : TG_DIMS(1, 3, 2);
+        assert_close(tg_scale(image, 5), test_tensor(*state, TG_F32, shape, upright[orientation - 1], 6), 0.05);
+    }
+}
+
+static void assert_unreadable(tg_context *ctx, const char *path, const char *cause) {
+    assert_false(tg_is_valid(tg_image_load(ctx, path, NULL)));
+    assert_error(ctx, TG_ERROR_FORMAT, path, cause);
+}
+
+static void a_damaged_or_oversized_image_is_named(void **state) {
+    tg_context *ctx = *state;
+    unsigned char noise[32 * 32];
+    for (size_t i = 0; i < sizeof noise; i++)
+        noise[i] = (unsigned char)tg_derive_key(1, i);
+    const char *png = write_png(test_path("bad.png"), (png_sample){32, 32, PNG_COLOR_TYPE_GRAY, 8, .rows = noise});
+    assert_unreadable(ctx, cut_file(png, 100), "cut short");
+    assert_unreadable(ctx, write_png(png, (png_sample){20000, 20000, PNG_COLOR_TYPE_RGB, 8, .rows = NULL}), "limit");
+    assert_unreadable(ctx, write_png(png, (png_sample){16000, 16000, PNG_COLOR_TYPE_RGB, 8, .rows = NULL}),
+                      "cut short");
+    assert_unreadable(ctx, write_bytes(png, BYTES("RIFF....WEBP")), "WebP");
+    assert_unreadable(ctx, write_bytes(png, NULL, 0), "empty");
+
+    const char *jpeg = write_jpeg(test_path("bad.jpg"), (jpeg_sample){32, 32, 1, .pixels = noise});
+    size_t size;
+    char *bytes = test_read_file(jpeg, &size);
+    assert_unreadable(ctx, cut_file(jpeg, 100), "Premature end");
+    char *frame = bytes;
+    while (memcmp(frame, "\xff\xc0", 2) != 0)
+        frame++;
+    memset(frame + 5, 0x30, 4);
+    assert_unreadable(ctx, write_bytes(jpeg, bytes, size), "cut short for 12336 by 12336");
+    free(bytes);
+}
+
+static const char *write_grey(const char *path, unsigned height, unsigned width, int value) {
+    unsigned char rows[64];
+    memset(rows, value, sizeof rows);
+    return write_png(path, (png_sample){height, width, PNG_COLOR_TYPE_GRAY, 8, .rows = rows});
+}
+
+static void a_folder_as_people_keep_it_is_read(void **state) {
+    tg_context *ctx = *state;
+    write_grey(test_path("pets/cat/B.PNG"), 4, 6, 51);
+    write_grey(test_path("pets/cat/a really a png.JPEG"), 7, 3, 102);
+    write_grey(test_path("pets/cat/older/c.png"), 1, 1, 153);
+    write_png(test_path("pets/猫/é.png"), (png_sample){1, 2, PNG_COLOR_TYPE_GRAY, 16, .rows = "\xcc\xcc\xcc\xcc"});
+    write_jpeg(test_path("pets/Dog/d.jpg"), (jpeg_sample){1, 1, 1, .pixels = (const unsigned char[]){255}});
+    const char *strays[] = {".DS_Store",      "cat/._B.PNG", "cat/Thumbs.db", "cat/notes",
+                            "__MACOSX/a.png", ".git/x",      "top.png"};
+    for (size_t i = 0; i < COUNT_OF(strays); i++)
+        write_bytes(test_path("pets/%s", strays[i]), BYTES("stray"));
+    assert_int_equal(symlink("..", test_path("pets/cat/loop")), 0);
+    tg_dataset *pets = tg_dataset_image_folder(ctx, test_path("pets/"), TG_IMAGE(.grey = true));
+    assert_int_equal(tg_dataset_class_count(pets), 3);
+    assert_string_equal(tg_dataset_class_names(pets)[0], "Dog");
+    assert_string_equal(tg_dataset_class_names(pets)[2], "猫");
+    tensor_pair batch = first_batch(ctx, pets, TG_LOADER(.resize = TG_DIMS(2), .crop = TG_DIMS(1)));
+    assert_values_near(batch.inputs, 1e-6, 1, 0.2, 0.4, 0.6, 0.8);
+    assert_values(batch.targets, 0, 1, 1, 1, 2);
+}
+
+static void files_are_decoded_as_they_are_needed(void **state) {
+    tg_context *ctx = *state;
+    const char *paths[] = {write_grey(test_path("1.png"), 2, 1, 51), write_grey(test_path("2.png"), 1, 2, 0)};
+    tg_dataset *files = tg_dataset_image_files(ctx, paths, 2, NULL);
+    tg_loader *loader = tg_loader_create(files, TG_LOADER(.batch_size = 1, .raw_bytes = true));
+    assert_true(tg_dims_equal(tg_loader_input_shape(loader), TG_DIMS(3, 2, 1)));
+    tg_batch batch;
+    assert_true(tg_loader_next(loader, &batch));
+    assert_values(tg_batch_inputs(batch), 51, 51, 51, 51, 51, 51);
+    assert_false(tg_loader_next(loader, &batch));
+    assert_error(ctx, TG_ERROR_ARGUMENT, paths[1], "(1, 2)", "(2, 1)", "resize");
+    write_bytes(paths[1], BYTES("GIF89a"));
+    assert_false(tg_loader_next(loader, &batch));
+    assert_error(ctx, TG_ERROR_FORMAT, paths[1], "GIF");
+    write_grey(paths[1], 2, 1, 9);
+    assert_true(tg_loader_next(loader, &batch));
+    assert_values(tg_batch_inputs(batch), 9, 9, 9, 9, 9, 9);
+    tg_loader_destroy(loader);
+    unlink(paths[0]);
+    assert_null_error(tg_loader_create(files, NULL), ctx, TG_ERROR_IO, paths[0]);
+    tg_dataset_destroy(files);
+}
+
+static void a_folder_without_classes_or_images_is_named(void **state) {
+    tg_context *ctx = *state;
+    const char *folder = test_path("flat");
+    assert_null_error(tg_dataset_image_folder(ctx, folder, NULL), ctx, TG_ERROR_IO, folder, "No such");
+    write_grey(test_path("flat/a.png"), 1, 1, 0);
+    assert_null_error(tg_dataset_image_folder(ctx, folder, NULL), ctx, TG_ERROR_FORMAT, folder, "subfolder");
+    write_bytes(test_path("flat/bitmaps/a.bmp"), BYTES("BM"));
+    assert_null_error(tg_dataset_image_folder(ctx, folder, NULL), ctx, TG_ERROR_FORMAT, "bitmaps", "no PNG or JPEG");
+    assert_null_error(tg_dataset_image_files(ctx, (const char *[]){NULL}, 1, NULL), ctx, TG_ERROR_ARGUMENT, "NULL");
+    assert_null_error(tg_dataset_image_files(ctx, NULL, 0, NULL), ctx, TG_ERROR_ARGUMENT, "count is 0");
+}
+
+static tg_tensor grid_bytes(tg_tensor images, const tg_image_grid_options *options, bool grey) {
+    tg_image_grid_save(images, test_path("grid.png"), options);
+    return tg_scale(tg_image_load(images.context, test_path("grid.png"), TG_IMAGE(.grey = grey)), 255);
+}
+
+static void a_grid_is_laid_out_as_asked(void **state) {
+    tg_context *ctx = *state;
+    tg_tensor three = TENSOR(ctx, TG_F32, TG_DIMS(3, 1, 1, 1), 0.2, 7, NAN);
+    assert_values_near(grid_bytes(three, TG_IMAGE_GRID(.columns = 2, .padding = TG_SET(0)), true), 1e-6, 51, 255, 0,
+                       128);
+    assert_values_near(grid_bytes(three, TG_IMAGE_GRID(.zoom = 2, .padding = TG_SET(0), .normalize = true), true), 1e-6,
+                       0, 0, 255, 255, 0, 0, 0, 0, 255, 255, 0, 0);
+    assert_shape(grid_bytes(three, NULL, true), TG_DIMS(1, 5, 11));
+    tg_tensor colour = TENSOR(ctx, TG_F64, TG_DIMS(3, 1, 2), 0, 0.2, 0.4, 0.6, 0.8, 1);
+    assert_values_near(grid_bytes(colour, NULL, false), 1e-6, 0, 51, 102, 153, 204, 255);
+
+    const char *path = test_path("refused.png");
+    tg_image_grid_save(tg_zeros(ctx, TG_F32, TG_DIMS(4, 4, 3)), path, NULL);
+    assert_error(ctx, TG_ERROR_ARGUMENT, "(4, 4, 3)", "C of 1 or 3");
+    tg_image_grid_save(three, path, TG_IMAGE_GRID(.padding = TG_SET(-1)));
+    assert_error(ctx, TG_ERROR_ARGUMENT, "padding");
+    tg_image_grid_save(three, path, TG_IMAGE_GRID(.zoom = INT64_MAX));
+    assert_error(ctx, TG_ERROR_ARGUMENT, "limit");
+    assert_int_equal(tg_image_grid_save(TG_NONE, path, NULL), TG_ERROR_HANDLE);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CONTEXT_TEST(every_kind_of_png_is_read),
+        CONTEXT_TEST(every_kind_of_jpeg_is_read),
+        CONTEXT_TEST(a_photograph_is_turned_as_its_exif_says),
+        CAPPED_TEST(a_damaged_or_oversized_image_is_named),
+        CONTEXT_TEST(a_folder_as_people_keep_it_is_read),
+        CONTEXT_TEST(files_are_decoded_as_they_are_needed),
+        CONTEXT_TEST(a_folder_without_classes_or_images_is_named),
+        CONTEXT_TEST(a_grid_is_laid_out_as_asked),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
