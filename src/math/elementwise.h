@@ -144,7 +144,10 @@ TGI_FORCE_INLINE real clamp_value(operands v) {
     real raised = choose((v.x < splat(v.p)) | is_nan(splat(v.p)), splat(v.p), v.x);
     return choose((raised > splat(v.q)) | is_nan(splat(v.q)), splat(v.q), raised);
 }
-TGI_FORCE_INLINE real clamp_grad(operands v) { return choose((v.x > splat(v.p)) & (v.x < splat(v.q)), v.g, K(0)); }
+TGI_FORCE_INLINE real clamp_grad(operands v) {
+    mask above = v.x > splat(v.p), below = v.x < splat(v.q);
+    return choose(above & below, v.g, K(0));
+}
 
 /* Parts of other ops. The first two take a third input in g. */
 TGI_FORCE_INLINE real where_value(operands v) { return choose(v.g != K(0), v.x, v.y); }

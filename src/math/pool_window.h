@@ -149,7 +149,8 @@ TGI_FORCE_INLINE real pool_cell_gradient(const tgi_pool_args *a, tgi_pool_kind k
     if (kind == TGI_POOL_SMOOTH_MAX)
         return shared->g * r_exp(K(a->parameter) * (x - shared->reference));
     real slope = sign_of(x) * power_of(r_abs(x) / shared->reference, (scalar)(a->parameter - 1));
-    return choose((x == K(0)) | (shared->reference == K(0)), K(0), shared->g * slope);
+    mask at_zero = x == K(0), all_zero = shared->reference == K(0);
+    return choose(at_zero | all_zero, K(0), shared->g * slope);
 }
 
 #endif
