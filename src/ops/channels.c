@@ -4,7 +4,7 @@ enum { LEAST_WIDTH = 64, LINES_PER_CHUNK = 256 };
 
 tgi_channel_args tgi_channel_grid(uint64_t count, uint32_t channels) {
     uint32_t width = channels && channels < LEAST_WIDTH ? LEAST_WIDTH / channels * channels : channels;
-    uint64_t chunks = count ? tgi_ceil_div(count, (uint64_t)width * LINES_PER_CHUNK) : 0;
+    uint64_t chunks = width ? tgi_ceil_div(count, (uint64_t)width * LINES_PER_CHUNK) : 0;
     return (tgi_channel_args){
         .count = count, .channels = channels, .width = width, .lines = LINES_PER_CHUNK, .chunks = (uint32_t)chunks};
 }

@@ -198,7 +198,9 @@ static const entry *entry_at(const tg_tape *tape, size_t index, const char *call
 
 tg_status tg_tape_describe(const tg_tape *tape, size_t index, tg_tape_node *node) {
     const entry *found = entry_at(tape, index, "tape_describe");
-    if (!found || !(node || tgi_refuse(tape->context, "the place for the node is NULL")))
+    if (found && !node)
+        tgi_refuse(tape->context, "the place for the node is NULL");
+    if (!found || !node)
         return tg_error_status(tg_tape_context(tape));
     const char *name = found->op ? found->op->name : found->value ? "leaf" : "detach";
     *node = (tg_tape_node){.op = name,
