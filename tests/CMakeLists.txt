@@ -22,3 +22,8 @@ add_subdirectory(io)
 if(TAPEGRAD_FUZZ) # scripts/fuzz sets it.
   add_subdirectory(fuzz)
 endif()
+add_subdirectory(nn)
+if(TAPEGRAD_BUILD_PROGRAMS)
+  add_subdirectory(examples)
+  add_subdirectory(pytorch)
+endif()

@@ -1,0 +1,24 @@
+# Writes the block of C in docs/getting-started.md that starts with the comment /* name */.
+set(page_path ${PROJECT_SOURCE_DIR}/docs/getting-started.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_path})
+function(extract_block name)
+  file(READ ${page_path} page)
+  if(NOT page MATCHES "```c\n(/\\* ${name} \\*/[^`]*)```")
+    message(FATAL_ERROR "${page_path} has no block ${name}")
+  endif()
+  file(CONFIGURE OUTPUT ${name} CONTENT "${CMAKE_MATCH_1}" @ONLY)
+endfunction()
+
+extract_block(model.h)
+foreach(program train predict)
+  extract_block(${program}.c)
+  add_executable(getting_started_${program} ${CMAKE_CURRENT_BINARY_DIR}/${program}.c)
+  tapegrad_source_target(getting_started_${program})
+  target_link_libraries(getting_started_${program} PRIVATE tapegrad::io)
+endforeach()
+
+tapegrad_add_test(examples SOURCES test_examples.c LIBRARIES example_support)
+target_compile_definitions(test_examples PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+add_dependencies(test_examples
+  autoencoder bench_train custom_op fashion_mnist getting_started_predict getting_started_train resnet18_finetune
+  waveforms)

@@ -1,0 +1,175 @@
+/* Runs each example, the training benchmark and the programs of the getting-started page, on generated data. */
+#include "resnet.h"
+#include "support/support.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <tapegrad/tapegrad.h>
+#include <unistd.h>
+
+extern char **environ;
+
+#define RUN(status, ...) run(status, TEST_WORDS(__VA_ARGS__))
+#define RUN_ON_DEVICE(status, program, ...) RUN(status, program, "--device", test_device(), __VA_ARGS__)
+
+/* Runs a program in the scratch folder and requires an exit status. Its output lasts until the next run. */
+static const char *run(int want, const char *const *words) {
+    static char *output;
+    char program[4096];
+    snprintf(program, sizeof program, "%s/%s", PROGRAM_FOLDER, words[0]);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "output", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    pid_t child;
+    int status;
+    assert_int_equal(posix_spawn(&child, program, &actions, NULL, (char *const *)words, environ), 0);
+    posix_spawn_file_actions_destroy(&actions);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    free(output);
+    output = test_read_file("output", NULL);
+    if (!WIFEXITED(status) || WEXITSTATUS(status) != want)
+        fail_msg("%s ended with status %#x:\n%s", program, (unsigned)status, output);
+    return output;
+}
+
+static double number_after(const char *text, const char *label) {
+    assert_contains(text, label);
+    return strtod(strstr(text, label) + strlen(label), NULL);
+}
+
+/* Noisy images with a bright band, whose height is the class. */
+static void write_idx_pair(const char *part, uint8_t count) {
+    enum { PIXELS = 28 * 28 };
+    uint8_t images[16 + UINT8_MAX * PIXELS] = {0, 0, 8, 3, 0, 0, 0, count, 0, 0, 0, 28, 0, 0, 0, 28};
+    uint8_t labels[8 + UINT8_MAX] = {0, 0, 8, 1, 0, 0, 0, count};
+    for (size_t n = 0; n < count; n++) {
+        labels[8 + n] = (uint8_t)(n % 4);
+        for (size_t i = 0; i < PIXELS; i++)
+            images[16 + n * PIXELS + i] = (uint8_t)((i / 28 / 7 == n % 4 ? 200 : 0) + tg_derive_key(n + count, i) % 50);
+    }
+    test_write_file(test_path("bands/%s-images-idx3-ubyte", part), images, 16 + (size_t)count * PIXELS);
+    test_write_file(test_path("bands/%s-labels-idx1-ubyte", part), labels, 8 + (size_t)count);
+}
+
+static void write_photos(tg_context *ctx, const char *class_name, tg_tensor tint) {
+    test_write_file(test_path("photos/%s/.DS_Store", class_name), "", 0);
+    for (int n = 0; n < 12; n++) {
+        tg_tensor noise = tg_rand(ctx, TG_F32, TG_DIMS(3, 30 + n, 44 - n), tg_next_key(ctx));
+        tg_image_grid_save(tg_mul(noise, tint), test_path("photos/%s/%d.png", class_name, n), NULL);
+    }
+}
+
+static int write_data(void **state) {
+    (void)state;
+    write_idx_pair("train", 72);
+    write_idx_pair("t10k", 20);
+    tg_context *ctx = test_context(NULL);
+    write_photos(ctx, "red", TENSOR(ctx, TG_F32, TG_DIMS(3, 1, 1), 1, 0.2, 0.2));
+    write_photos(ctx, "blue", TENSOR(ctx, TG_F32, TG_DIMS(3, 1, 1), 0.2, 0.2, 1));
+    assert_ok(ctx);
+    tg_context_destroy(ctx);
+    return chdir(test_path("."));
+}
+
+static tg_tensor tensor_in(tg_context *ctx, const char *path, const char *name) {
+    tg_safetensors *file = tg_safetensors_open(ctx, path);
+    tg_tensor tensor = tg_safetensors_read(file, name);
+    tg_safetensors_close(file);
+    return tensor;
+}
+
+static void fashion_mnist_learns_and_saves(void **state) {
+    const char *output = RUN_ON_DEVICE(0, "fashion_mnist", "--data", "bands", "--epochs", "4", "--threads", "2");
+    assert_contains(output, "epoch 4", "test accuracy 100.0%\n");
+    assert_shape(tensor_in(*state, "fashion_mnist.safetensors", "7.weight"), TG_DIMS(128, 3136));
+}
+
+static void a_wrong_command_line_is_explained(void **state) {
+    (void)state;
+    assert_contains(RUN(0, "fashion_mnist", "--help"), "usage:", "--epochs", "--threads", "--device");
+    assert_contains(RUN(1, "fashion_mnist", "--data", "nowhere"), "error:", "nowhere");
+    assert_contains(RUN(1, "fashion_mnist", "--device", "abacus"), "error:", "abacus");
+    assert_contains(RUN(2, "fashion_mnist", "--epochs", "2.5"), "whole number", "\"2.5\"");
+    assert_contains(RUN(2, "fashion_mnist", "bands"), "unexpected argument \"bands\"");
+    assert_contains(RUN(2, "resnet18_finetune", "--data", "photos"), "--weights needs a value");
+    assert_contains(RUN(2, "bench_train", "--workload", "alexnet"), "\"alexnet\"", "lenet");
+}
+
+static void the_autoencoder_draws_its_reconstructions(void **state) {
+    const char *output = RUN_ON_DEVICE(0, "autoencoder", "--data", "bands", "--epochs", "8");
+    assert_contains(output, "ConvTranspose2d");
+    assert_true(number_after(output, "mean squared error") < 0.12); /* An even grey scores 0.16. */
+    tg_tensor picture = tg_image_load(*state, "reconstructions.png", NULL);
+    assert_in_range(tg_size(picture, 2), 12 * 56, 13 * 56);
+}
+
+static void waveforms_are_told_apart(void **state) {
+    (void)state;
+    assert_true(number_after(RUN_ON_DEVICE(0, "waveforms", "--epochs", "2"), "validation accuracy") > 90);
+    char *curves = test_read_file("waveforms.svg", NULL);
+    assert_contains(curves, "<svg", "accuracy");
+    free(curves);
+}
+
+static void a_custom_op_fits_a_sine(void **state) {
+    (void)state;
+    const char *output = RUN_ON_DEVICE(0, "custom_op", "--epochs", "300");
+    assert_contains(output, "agrees with finite differences");
+    assert_true(number_after(output, "mean squared error") < 0.01);
+}
+
+static void fine_tuning_changes_the_last_stage_alone(void **state) {
+    tg_context *ctx = *state;
+    tg_layer *model = resnet18(ctx, 1000);
+    assert_int_equal(tg_layer_parameter_count(model), 11689512);
+    tg_save_weights(model, "published");
+    assert_contains(RUN_ON_DEVICE(0, "resnet18_finetune", "--data", "photos", "--weights", "published", "--size", "14",
+                                  "--epochs", "1", "--out", "tuned"),
+                    "validation accuracy");
+    assert_shape(tensor_in(ctx, "tuned", "fc.weight"), TG_DIMS(2, 512));
+    assert_same_bits(tensor_in(ctx, "tuned", "layer3.1.bn2.bias"), tg_layer_tensor(model, "layer3.1.bn2.bias"));
+    assert_true(tg_item(tg_sum(tg_abs(tensor_in(ctx, "tuned", "layer4.0.bn1.bias")), TG_NO_DIMS, false)) > 0);
+    assert_int_not_equal(access("tuned.checkpoint", F_OK), 0);
+    tg_layer_destroy(model);
+}
+
+static void the_benchmark_reports_falling_losses(void **state) {
+    tg_context *ctx = *state;
+    tg_layer *model = TG_SEQUENTIAL(ctx, tg_nn_linear(ctx, 16, 32, NULL), tg_nn_tanh(ctx),
+                                    tg_nn_linear(ctx, 32, 32, NULL), tg_nn_tanh(ctx), tg_nn_linear(ctx, 32, 10, NULL));
+    tg_tensor x = tg_layer_add_buffer(model, "inputs", test_randn(ctx, TG_F32, TG_DIMS(1, 3, 16)));
+    tg_tensor y = tg_layer_add_buffer(model, "targets", TENSOR(ctx, TG_I64, TG_DIMS(1, 3), 9, 0, 4));
+    tg_save_weights(model, "state");
+    double first = tg_item(tg_cross_entropy(tg_forward(model, tg_squeeze(x, 0)), tg_squeeze(y, 0), NULL));
+    const char *output =
+        RUN_ON_DEVICE(0, "bench_train", "--workload", "tiny_mlp", "--state", "state", "--seconds", "0", "--profile");
+    assert_near(number_after(output, "{\"losses\": ["), first, 1e-5);
+    assert_true(number_after(strstr(output, "{\"losses\""), ",") < first);
+    assert_contains(output, "\"median_ms\": ", "linear");
+    assert_contains(RUN(1, "bench_train", "--workload", "lenet", "--state", "state"), "mis-shaped");
+    tg_layer_destroy(model);
+}
+
+static void getting_started_trains_and_predicts(void **state) {
+    (void)state;
+    assert_contains(RUN(1, "getting_started_predict", "photos", "photos/red/0.png"), "model.safetensors");
+    assert_contains(RUN(0, "getting_started_train", "photos"), "validation accuracy 100.0%");
+    assert_contains(RUN(0, "getting_started_predict", "photos", "photos/red/0.png", "photos/blue/3.png"),
+                    "photos/red/0.png: red\nphotos/blue/3.png: blue\n");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CONTEXT_TEST(fashion_mnist_learns_and_saves),
+        cmocka_unit_test(a_wrong_command_line_is_explained),
+        CONTEXT_TEST(the_autoencoder_draws_its_reconstructions),
+        cmocka_unit_test(waveforms_are_told_apart),
+        cmocka_unit_test(a_custom_op_fits_a_sine),
+        CONTEXT_TEST(fine_tuning_changes_the_last_stage_alone),
+        CONTEXT_TEST(the_benchmark_reports_falling_losses),
+        cmocka_unit_test(getting_started_trains_and_predicts),
+    };
+    return cmocka_run_group_tests(tests, write_data, NULL);
+}
