@@ -3,6 +3,7 @@ project(tapegrad VERSION 0.1.0 DESCRIPTION "A reverse-mode autograd tape runtime
 
 option(TAPEGRAD_BUILD_PROGRAMS "Build the tool, the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEGRAD_BUILD_TESTS "Build the tests where CMocka is found" ${PROJECT_IS_TOP_LEVEL})
+option(TAPEGRAD_INSTALL "Add the install rules and the packages" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEGRAD_WERROR "Treat warnings in the source as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -25,6 +26,8 @@ if(TAPEGRAD_BUILD_PROGRAMS)
   add_subdirectory(examples)
   add_subdirectory(bench)
 endif()
+
+include(cmake/Install.cmake)
 
 if(TAPEGRAD_BUILD_TESTS)
   find_package(PkgConfig REQUIRED)
