@@ -25,6 +25,15 @@ void tg_metrics_destroy(tg_metrics *metrics) {
     tg_free(metrics);
 }
 
+static size_t style_for(const tg_metrics *metrics, const char *name) {
+    for (size_t i = 0; i < metrics->count; i++) {
+        const char *other = metrics->series[i].name;
+        if (strcmp(other + strcspn(other, "/"), name + strcspn(name, "/")) == 0)
+            return metrics->series[i].style;
+    }
+    return metrics->style_count;
+}
+
 static tgi_series *find_or_add(tg_metrics *metrics, const char *name) {
     for (size_t i = 0; i < metrics->count; i++) {
         if (strcmp(metrics->series[i].name, name) == 0)
@@ -35,12 +44,13 @@ static tgi_series *find_or_add(tg_metrics *metrics, const char *name) {
     if (!all)
         return NULL;
     metrics->series = all;
-    tgi_series added = {.name = tgi_format(metrics->context, "%s", name)};
+    tgi_series added = {.name = tgi_format(metrics->context, "%s", name), .style = style_for(metrics, name)};
     added.points = added.name ? tgi_reserve(metrics->context, NULL, &added.capacity, 1, sizeof *added.points) : NULL;
     if (!added.points) {
         tg_free(added.name);
         return NULL;
     }
+    metrics->style_count += added.style == metrics->style_count;
     all[metrics->count] = added;
     return &all[metrics->count++];
 }

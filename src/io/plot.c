@@ -129,9 +129,9 @@ static void draw_ticks(const panel *area, bool horizontal) {
     }
 }
 
-static void end_stroke(FILE *stream, size_t curve) {
+static void end_stroke(FILE *stream, size_t style) {
     fprintf(stream, "\" fill=\"none\" stroke=\"%s\" stroke-width=\"1.8\" stroke-linejoin=\"round\"%s/>\n",
-            colours[curve % COLOUR_COUNT], curve / COLOUR_COUNT % 2 ? " stroke-dasharray=\"5 3\"" : "");
+            colours[style % COLOUR_COUNT], style / COLOUR_COUNT % 2 ? " stroke-dasharray=\"5 3\"" : "");
 }
 
 /* The points from `first` on that fall in one column of pixels: returns their end, and finds their extremes. */
@@ -153,7 +153,7 @@ static size_t scan_column(const panel *area, const tgi_series *series, size_t fi
 }
 
 /* A long series keeps two points in each column of pixels, so its spikes show and the file stays small. */
-static void draw_line(const panel *area, const tgi_series *series, size_t curve) {
+static void draw_line(const panel *area, const tgi_series *series) {
     fputs("<path d=\"", area->stream);
     bool pen_down = false;
     for (size_t next = 0; next < series->count;) {
@@ -171,15 +171,15 @@ static void draw_line(const panel *area, const tgi_series *series, size_t curve)
             pen_down = true;
         }
     }
-    end_stroke(area->stream, curve);
+    end_stroke(area->stream, series->style);
 }
 
-static void draw_marks(const panel *area, const tgi_series *series, size_t curve) {
+static void draw_marks(const panel *area, const tgi_series *series) {
     for (size_t i = 0; series->count <= MOST_MARKED_POINTS && i < series->count; i++) {
         tgi_point point = series->points[i];
         if (isfinite(point.value))
             fprintf(area->stream, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"2.6\" fill=\"%s\"/>\n",
-                    x_of(area, (double)point.step), y_of(area, point.value), colours[curve % COLOUR_COUNT]);
+                    x_of(area, (double)point.step), y_of(area, point.value), colours[series->style % COLOUR_COUNT]);
     }
 }
 
@@ -189,7 +189,7 @@ static double place_legend(FILE *stream, const tg_metrics *metrics, size_t first
         return 0;
     double x = LEFT;
     double y = PANEL_HEIGHT + LEGEND_ROW / 2.0;
-    for (size_t i = first, curve = 0; i < metrics->count; i = next_in_panel(metrics, i, i + 1), curve++) {
+    for (size_t i = first; i < metrics->count; i = next_in_panel(metrics, i, i + 1)) {
         const char *slash = strchr(metrics->series[i].name, '/');
         const char *label = slash ? slash + 1 : metrics->series[i].name;
         double width = LEGEND_KEY + TGI_SVG_CHARACTER_WIDTH * fmin((double)tgi_utf8_count(label), LONGEST_LABEL);
@@ -199,7 +199,7 @@ static double place_legend(FILE *stream, const tg_metrics *metrics, size_t first
         }
         if (stream) {
             fprintf(stream, "<path d=\"M%.1f %.1fh%d", x, y - 4, LEGEND_KEY - 6);
-            end_stroke(stream, curve);
+            end_stroke(stream, metrics->series[i].style);
             tgi_svg_text(stream, x + LEGEND_KEY, y, "", label, LONGEST_LABEL);
         }
         x += width + 16;
@@ -220,9 +220,9 @@ static void draw_panel(FILE *stream, const plot *figure, size_t first) {
     fprintf(stream, "<path d=\"M%d %dv%dh%d\" fill=\"none\" stroke=\"#777\"/>\n", LEFT, TOP, FRAME_HEIGHT, FRAME_WIDTH);
     tgi_svg_text(stream, LEFT + FRAME_WIDTH / 2.0, PANEL_HEIGHT - 11, "text-anchor=\"middle\"",
                  figure->options.step_name ? figure->options.step_name : "step", LONGEST_LABEL);
-    for (size_t i = first, curve = 0; i < metrics->count; i = next_in_panel(metrics, i, i + 1), curve++) {
-        draw_line(&area, &metrics->series[i], curve);
-        draw_marks(&area, &metrics->series[i], curve);
+    for (size_t i = first; i < metrics->count; i = next_in_panel(metrics, i, i + 1)) {
+        draw_line(&area, &metrics->series[i]);
+        draw_marks(&area, &metrics->series[i]);
     }
     place_legend(stream, metrics, first);
 }

@@ -15,3 +15,6 @@ if(TARGET tapegrad_tool)
   tapegrad_add_test(tool SOURCES tool.c LIBRARIES io_test_support ARGUMENTS $<TARGET_FILE:tapegrad_tool>)
   add_dependencies(test_tool tapegrad_tool)
 endif()
+
+add_executable(load_npy load_npy.c)
+target_link_libraries(load_npy PRIVATE tapegrad::io)

@@ -77,11 +77,13 @@ static void curves_share_panels_and_keep_names_text(void **state) {
     tg_metrics_log(metrics, "loss/train", 0, 1);
     tg_metrics_log(metrics, "loss/train", 10, 0);
     tg_metrics_log(metrics, "accuracy", 1, 0.5);
+    tg_metrics_log(metrics, "accuracy/train", 1, 0.6);
     tg_metrics_log(metrics, "loss/<b>&\1\xff, and so on, at a length that needs a line of its own", 5, 0.5);
     tg_metrics_save_svg(metrics, path, TG_PLOT(.title = "</svg>", .step_name = "epoch"));
     const char *svg = file_text(path);
     assert_int_equal(count_matches(svg, "<g "), 2);
     assert_int_equal(count_matches(svg, "</svg>"), 1);
+    assert_int_equal(count_matches(svg, "stroke=\"#0072b2"), 4); /* Both train curves and their keys. */
     assert_contains(svg, "M64.0 34.0L414.0 254.0", "cx=\"239.0\" cy=\"144.0\"", ">0.2<", ">10<", ">train<", ">epoch<",
                     ">&#60;b&#62;&#38;&#xFFFD;&#xFFFD;, and", "&#x2026;<");
     tg_metrics_destroy(metrics);
