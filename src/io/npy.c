@@ -132,7 +132,7 @@ static bool find_type(const tgi_input *input, const char *descr, tg_stored_type 
 /* Takes over an array in Fortran order. */
 static void *to_row_major(tg_context *context, char *elements, tg_dims shape, size_t bytes, size_t width) {
     char *ordered = tg_allocate(context, bytes, 1);
-    size_t step[TG_MAX_RANK];
+    size_t step[TG_MAX_RANK] = {0};
     int64_t at[TG_MAX_RANK] = {0};
     for (int axis = 0; axis < shape.count; axis++)
         step[axis] = axis ? step[axis - 1] * (size_t)shape.at[axis - 1] : width;

@@ -8,11 +8,11 @@ target_link_libraries(io_test_support PUBLIC test_support tapegrad::io sample_fi
 target_compile_definitions(io_test_support PUBLIC TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 foreach(name safetensors tape_file array_files images loader reports io_faults io_locale)
-  tapegrad_add_test(${name} SOURCES ${name}.c LIBRARIES io_test_support)
+  tapegrad_add_test(${name} SOURCES test_${name}.c LIBRARIES io_test_support)
 endforeach()
 
 if(TARGET tapegrad_tool)
-  tapegrad_add_test(tool SOURCES tool.c LIBRARIES io_test_support ARGUMENTS $<TARGET_FILE:tapegrad_tool>)
+  tapegrad_add_test(tool SOURCES test_tool.c LIBRARIES io_test_support ARGUMENTS $<TARGET_FILE:tapegrad_tool>)
   add_dependencies(test_tool tapegrad_tool)
 endif()
 

@@ -18,6 +18,7 @@ static FILE *create(const char *path) {
         *slash = '/';
     }
     free(folder);
+    remove(path); /* Some file systems write a file that was truncated to the disk at once. */
     FILE *file = fopen(path, "wb");
     if (!file) {
         perror(path);

@@ -3,11 +3,11 @@
 #include <jansson.h>
 #include <unistd.h>
 
-#define STORED_TAPE TEST_DATA "/version1.tape"
 #define RUN(...) run_program(TEST_WORDS(tool, __VA_ARGS__))
 #define OUT file_text(test_path("out"))
 #define ERR file_text(test_path("err"))
 
+static const char stored_tape[] = TEST_DATA "/version1.tape";
 static const char *tool;
 
 static void a_wrong_command_line_exits_with_2(void **state) {
@@ -53,11 +53,11 @@ static json_t *parse_line(const char **text, const char *file, bool ok) {
 static void replay_reports_each_file_and_goes_on_after_a_refusal(void **state) {
     const char *bad = write_tape(test_path("a \"bad\"\n\\ é"), TAPE_OF("{'op':'fft'}"));
     assert_int_equal(RUN("replay", "--json", "--strict", "--threads", "2", "--repeat", "3", "--device", "cpu", "--out",
-                         test_path("new/folder"), bad, STORED_TAPE),
+                         test_path("new/folder"), bad, stored_tape),
                      1);
     const char *text = OUT;
     json_t *refused = parse_line(&text, bad, false);
-    json_t *ran = parse_line(&text, STORED_TAPE, true);
+    json_t *ran = parse_line(&text, stored_tape, true);
     assert_string_equal(text, "");
     assert_string_equal(json_string_value(json_object_get(refused, "error")), "node 4: unknown op 'fft'");
     assert_true(json_is_real(json_object_get(ran, "median_ms")));
@@ -89,7 +89,7 @@ static void a_tape_that_asks_for_huge_tensors_meets_the_memory_limit(void **stat
     (void)state;
     const char *huge =
         write_tape(test_path("huge"), TAPE_OF("{'op':'upsample','inputs':[0],'attrs':{'scale':[9000,9000]}}"));
-    assert_int_equal(RUN("replay", "--memory-limit", "64", "--out", test_path("c"), huge, STORED_TAPE), 1);
+    assert_int_equal(RUN("replay", "--memory-limit", "64", "--out", test_path("c"), huge, stored_tape), 1);
     assert_contains(ERR, "upsample", "memory");
     assert_contains(OUT, "version1.tape: ok");
 }
@@ -120,15 +120,15 @@ static int verify_against(tg_tensor value, tg_tensor gradient, const char *toler
                                        {"grad.1", gradient},
                                        {"grad.0", TENSOR(value.context, TG_F32, TG_DIMS(1, 4), 0.5, 1, 0, 0)}};
     tg_safetensors_save(value.context, test_path("claimed"), tensors, tg_is_none(gradient) ? 1 : 3, NULL);
-    return RUN("verify", "--tolerance", tolerance, STORED_TAPE, test_path("claimed"));
+    return RUN("verify", "--tolerance", tolerance, stored_tape, test_path("claimed"));
 }
 
 static void verify_passes_a_replay_and_finds_each_kind_of_fault(void **state) {
     tg_context *ctx = *state;
-    assert_int_equal(RUN("replay", "--out", test_path("results"), STORED_TAPE), 0);
-    assert_int_equal(RUN("verify", STORED_TAPE, test_path("results/version1.tape")), 0);
+    assert_int_equal(RUN("replay", "--out", test_path("results"), stored_tape), 0);
+    assert_int_equal(RUN("verify", stored_tape, test_path("results/version1.tape")), 0);
     assert_contains(OUT, "grad.1", "3 of 3", "0.0001");
-    assert_int_equal(RUN("verify", STORED_TAPE, STORED_TAPE), 1);
+    assert_int_equal(RUN("verify", stored_tape, stored_tape), 1);
     assert_contains(ERR, "this is a tape");
 
     tg_tensor gradient = TENSOR(ctx, TG_F32, TG_DIMS(1, 1, 2), 0.5, 1);
@@ -156,7 +156,7 @@ static void verify_compares_integers_exactly(void **state) {
 
 static void show_lists_and_draws_even_a_tape_that_fails(void **state) {
     (void)state;
-    assert_int_equal(RUN("show", STORED_TAPE), 0);
+    assert_int_equal(RUN("show", stored_tape), 0);
     assert_contains(OUT, "(1, 1, 2)", "leaf, requires grad", "conv(%0, %1, none, stride=(2", "activation=relu)",
                     "min=-inf, max=100", "c=0.5", "keepdim=false");
     const char *failing = write_tape(test_path("failing"), TAPE_OF("{'op':'neg','inputs':[0],'attrs':{'a\\'b':1}}"));
