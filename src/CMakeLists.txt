@@ -16,10 +16,14 @@ add_library(tapegrad SHARED ${core_objects})
 add_library(tapegrad::tapegrad ALIAS tapegrad)
 target_include_directories(tapegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tapegrad PRIVATE ${core_dependencies})
+# The CUDA module is loaded from the library's own folder.
+set_target_properties(tapegrad PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
 
 # The same objects with their internal symbols in reach, for the tests.
 add_library(tapegrad_internal STATIC EXCLUDE_FROM_ALL ${core_objects})
 target_include_directories(tapegrad_internal PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tapegrad_internal PUBLIC ${core_dependencies})
+target_link_options(tapegrad_internal INTERFACE LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
 add_subdirectory(io)
+add_subdirectory(cuda)

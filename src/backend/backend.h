@@ -19,6 +19,7 @@ typedef struct tgi_storage {
 } tgi_storage;
 
 typedef struct tgi_backend tgi_backend;
+typedef struct tgi_graph tgi_graph;
 
 /* A call that fails puts the cause in `message`. Work may be queued: only read and synchronize wait for it. */
 struct tgi_backend {
@@ -37,6 +38,16 @@ struct tgi_backend {
     tg_status (*launch)(tgi_backend *backend, tgi_kernel kernel, tg_dtype precision, const void *arguments);
     tg_status (*synchronize)(tgi_backend *backend);
     void (*destroy)(tgi_backend *backend);
+
+    /*
+     * Optional. Launches between the two calls run as ever, and become a graph that repeats them on the same memory.
+     * The graph keeps the storage that was destroyed meanwhile; the caller keeps the rest alive. end_capture gives NULL
+     * if the graph is not `wanted` or cannot be made, which is no error.
+     */
+    void (*begin_capture)(tgi_backend *backend);
+    tgi_graph *(*end_capture)(tgi_backend *backend, bool wanted);
+    tg_status (*replay)(tgi_backend *backend, const tgi_graph *graph);
+    void (*destroy_graph)(tgi_backend *backend, tgi_graph *graph);
 };
 
 /*
@@ -47,5 +58,11 @@ typedef tg_status tgi_backend_factory(const tg_context_options *options, tgi_cac
                                       char message[TGI_MESSAGE_SIZE]);
 
 tgi_backend_factory tgi_cpu_create;
+
+/* What a back end that is loaded on demand exports. This interface holds within one version only. */
+typedef struct tgi_module {
+    const char *version;
+    tgi_backend_factory *create;
+} tgi_module;
 
 #endif

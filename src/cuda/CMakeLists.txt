@@ -1,0 +1,44 @@
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+find_package(CUDAToolkit 12.0 QUIET)
+find_package(CUDNN QUIET)
+if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND CUDNN_FOUND AND NOT CMAKE_CROSSCOMPILING)
+  set(can_build ON)
+else()
+  set(can_build OFF)
+endif()
+option(TAPEGRAD_CUDA "Build the CUDA back end, which needs the CUDA Toolkit and cuDNN 9" ${can_build})
+if(NOT TAPEGRAD_CUDA)
+  return()
+endif()
+
+find_package(CUDAToolkit 12.0 REQUIRED)
+find_package(CUDNN REQUIRED)
+if(NOT DEFINED CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "The GPUs to compile for")
+endif()
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)
+
+# The host code names no library to link, so that the tests can also run it on an emulated device.
+add_library(tapegrad_cuda_host OBJECT
+  conv.c descriptors.c direct_conv.c engines.c graph.c launch.c matmul.c memory.c module.c operands.c own_kernels.c
+  plan_cache.c pool.c status.c transfer.c)
+tapegrad_source_target(tapegrad_cuda_host)
+target_include_directories(tapegrad_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+target_compile_definitions(tapegrad_cuda_host PRIVATE TAPEGRAD_VERSION="${PROJECT_VERSION}")
+
+add_library(tapegrad_cuda MODULE kernels/f32.cu kernels/f64.cu)
+tapegrad_source_target(tapegrad_cuda)
+# Without -fmad=false, nvcc would fuse products and sums that src/math keeps apart.
+target_compile_options(tapegrad_cuda PRIVATE -fmad=false $<$<BOOL:${TAPEGRAD_WERROR}>:-Werror=all-warnings>)
+target_link_libraries(tapegrad_cuda PRIVATE tapegrad_cuda_host tapegrad_backend CUDA::cublas ${CUDNN_LIBRARY} m)
+target_link_options(tapegrad_cuda PRIVATE LINKER:--as-needed)
+set_target_properties(tapegrad_cuda PROPERTIES
+  OUTPUT_NAME tapegrad-cuda LINKER_LANGUAGE C CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden
+  INSTALL_RPATH_USE_LINK_PATH ON)
+
+include(GNUInstallDirs)
+install(TARGETS tapegrad_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -1,0 +1,153 @@
+/*
+ * The CUDA back end's state, and what its files ask of each other.
+ *
+ * A function that returns false has put the status in `failure` and the cause in the back end's message.
+ */
+#ifndef TGI_CUDA_DEVICE_H
+#define TGI_CUDA_DEVICE_H
+
+#include "backend/backend.h"
+#include "cuda/kernels/list.h"
+#include "cuda/plan_cache.h"
+#include "math/element.h"
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+
+enum {
+    TGI_STAGING_SEGMENTS = 128,
+    TGI_SCRATCH_PIECES = 8,
+    TGI_DEVICE_ALIGNMENT = 256 /* of cudaMalloc(), and so of every buffer and piece of scratch */
+};
+
+/* Pinned memory that uploads pass through. */
+typedef struct tgi_segment {
+    char *data;
+    cudaEvent_t drained;
+} tgi_segment;
+
+/* A ring whose current segment is being filled. The one after it is the oldest. */
+typedef struct tgi_staging {
+    tgi_segment segments[TGI_STAGING_SEGMENTS];
+    uint32_t count, current;
+    size_t used;
+} tgi_staging;
+
+/* Memory that lasts for one launch. */
+typedef struct tgi_scratch {
+    tgi_block *pieces[TGI_SCRATCH_PIECES];
+    uint32_t count;
+    uint64_t bytes;
+} tgi_scratch;
+
+struct tgi_graph {
+    cudaGraphExec_t executable;
+    tgi_block *spare; /* the temporaries' memory, which nothing else may use while the graph exists */
+    tgi_block *scratch;
+};
+
+/* The launches of a step that is running for the first time. */
+typedef struct tgi_journal {
+    bool open;
+    struct tgi_journal_entry *first, *last;
+    tgi_block *spare;
+    uint64_t scratch_bytes; /* the most that one launch took */
+} tgi_journal;
+
+typedef struct tgi_cuda {
+    tgi_backend base;
+    tg_status failure;
+    tgi_cache *host, memory;
+    cudaError_t memory_error; /* of cudaMalloc() or cudaFree(), which the cache cannot pass on */
+    int ordinal;
+    bool strict, allow_tf32, autotune;
+    cudaStream_t stream;
+    tgi_staging staging;
+    tgi_scratch scratch;
+    tgi_journal journal;
+    const tgi_graph *building; /* set while a journal is issued into its graph */
+
+    /* The libraries start at their first use. */
+    cublasHandle_t cublas;
+    void *cublas_workspace;
+    cudnnHandle_t cudnn;
+    tgi_plan_cache plans;
+} tgi_cuda;
+
+/* status.c */
+bool tgi_cuda_fail(tgi_cuda *cuda, tg_status status, const char *format, ...) TG_PRINTF(3, 4);
+bool tgi_cuda_ok(tgi_cuda *cuda, cudaError_t error, const char *call);
+bool tgi_cublas_ok(tgi_cuda *cuda, cublasStatus_t status, const char *call);
+bool tgi_cudnn_ok(tgi_cuda *cuda, cudnnStatus_t status, const char *call);
+
+#define CUDA_OK(cuda, function, ...) tgi_cuda_ok(cuda, function(__VA_ARGS__), #function)
+#define CUBLAS_OK(cuda, function, ...) tgi_cublas_ok(cuda, function(__VA_ARGS__), #function)
+#define CUDNN_OK(cuda, function, ...) tgi_cudnn_ok(cuda, function(__VA_ARGS__), #function)
+
+/* The current device belongs to the thread, and a context may move between threads. */
+static inline bool tgi_cuda_enter(tgi_cuda *cuda) { return CUDA_OK(cuda, cudaSetDevice, cuda->ordinal); }
+static inline bool tgi_cuda_wait(tgi_cuda *cuda) { return CUDA_OK(cuda, cudaStreamSynchronize, cuda->stream); }
+
+/* memory.c */
+void tgi_cuda_init_memory(tgi_cuda *cuda, const tg_context_options *options);
+void *tgi_cuda_take_host(tgi_cuda *cuda, uint64_t bytes);
+tgi_block *tgi_cuda_take(tgi_cuda *cuda, uint64_t bytes);
+tgi_block *tgi_cuda_take_storage(tgi_cuda *cuda, uint64_t bytes);
+void tgi_cuda_give_storage(tgi_cuda *cuda, tgi_block *block);
+void tgi_cuda_give_list(tgi_cuda *cuda, tgi_block *first);
+bool tgi_cuda_scratch(tgi_cuda *cuda, tg_dtype dtype, uint64_t count, tgi_array *array);
+void tgi_cuda_release_scratch(tgi_cuda *cuda);
+
+/* transfer.c */
+bool tgi_cuda_upload(tgi_cuda *cuda, void *device_data, const void *host_data, size_t bytes);
+bool tgi_cuda_download(tgi_cuda *cuda, void *host_data, const void *device_data, size_t bytes);
+void tgi_cuda_free_staging(tgi_cuda *cuda);
+
+/* launch.c: runs a kernel of the back-end interface by the best means. */
+bool tgi_cuda_launch(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const void *arguments);
+
+/* own_kernels.c */
+bool tgi_cuda_run(tgi_cuda *cuda, tgi_device_kernel kernel, tg_dtype precision, const void *arguments, tgi_teams teams);
+bool tgi_cuda_run_own(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const void *arguments);
+static inline tgi_teams tgi_thread_per_item(uint64_t items) { return (tgi_teams){items, 1, false}; }
+/* Teams that share `terms` terms per item, where neighbouring items are neighbours in memory. */
+tgi_teams tgi_column_teams(uint64_t items, uint64_t terms);
+
+/* operands.c: brings arrays into the dtype and the order that a library or a tuned kernel needs, and back. */
+typedef struct tgi_permutation {
+    uint64_t size[4], stride[4]; /* of the source, in the order of the dense target; a size of 0 ends them */
+} tgi_permutation;
+bool tgi_cuda_permute(tgi_cuda *cuda, tgi_array target, tgi_array source, tgi_permutation order);
+/* Replaces the array by a copy in scratch memory. */
+bool tgi_cuda_repack(tgi_cuda *cuda, tgi_array *array, tg_dtype dtype, tgi_permutation order);
+bool tgi_cuda_convert(tgi_cuda *cuda, tgi_array *array, tg_dtype dtype, uint64_t count);
+bool tgi_cuda_finish(tgi_cuda *cuda, tg_dtype precision, const tgi_epilogue_args *epilogue, uint64_t count);
+
+/* matmul.c, conv.c, direct_conv.c and pool.c */
+bool tgi_cuda_matmul(tgi_cuda *cuda, tg_dtype precision, const tgi_matmul_args *a);
+void tgi_cuda_stop_cublas(tgi_cuda *cuda);
+bool tgi_cuda_conv(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const tgi_conv_args *a);
+bool tgi_cuda_direct_conv(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const tgi_conv_args *a);
+bool tgi_cuda_pool(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const tgi_pool_args *a);
+
+/* The elements on each side of a convolution. */
+static inline uint64_t tgi_conv_count(const tgi_conv_args *a, tgi_operand side) {
+    return side == TGI_X   ? a->batch * tgi_volume(a->windows.in) * a->in_channels
+           : side == TGI_Y ? a->batch * tgi_volume(a->windows.out) * a->out_channels
+                           : (uint64_t)a->out_channels * (a->in_channels / a->groups) * tgi_volume(a->windows.kernel);
+}
+
+/* engines.c */
+/* Runs a problem through cuDNN, choosing its engine at first sight. If the plan has none, nothing has run. */
+bool tgi_cudnn_run(tgi_cuda *cuda, const tgi_problem *problem, void *const data[TGI_OPERANDS], tgi_plan **plan);
+void tgi_cuda_stop_cudnn(tgi_cuda *cuda);
+
+/* graph.c */
+typedef bool tgi_cuda_work(tgi_cuda *cuda, const void *work);
+/* The device time of work that has run before, and that may run again without harm. */
+bool tgi_cuda_time(tgi_cuda *cuda, tgi_cuda_work *issue, const void *work, float *milliseconds);
+void tgi_journal_add(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const void *arguments);
+void tgi_journal_abandon(tgi_cuda *cuda);
+tgi_graph *tgi_journal_to_graph(tgi_cuda *cuda);
+void tgi_cuda_destroy_graph(tgi_cuda *cuda, tgi_graph *graph);
+
+#endif

@@ -1,0 +1,237 @@
+/* Chooses among cuDNN's engines, and runs them. */
+#include "cuda/device.h"
+
+enum {
+    MOST_CONFIGS = 64, /* per heuristic */
+    MOST_TIMED = 16,
+    MOST_PLANS = 4096,
+    MOST_WORKSPACE = 1 << 30
+};
+
+typedef struct job {
+    const tgi_plan *plan;
+    void *const *data;
+    void *workspace;
+} job;
+
+typedef struct search {
+    tgi_cuda *cuda;
+    void *const *data;
+    tgi_plan best;
+    float best_time;
+    int usable; /* the engines that have run */
+} search;
+
+/* An engine may turn a problem down at any stage. Other failures are the device's, and are reported. */
+static bool is_refusal(cudnnStatus_t status) {
+    int category = (int)CUDNN_STATUS_CATEGORY(status);
+    return category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM ||
+           (category == CUDNN_STATUS_INTERNAL_ERROR && status != CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED &&
+            status != CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
+}
+
+static bool ok_or_refused(tgi_cuda *cuda, cudnnStatus_t status, const char *call) {
+    return is_refusal(status) || tgi_cudnn_ok(cuda, status, call);
+}
+
+static void destroy_plan(void *cuda, tgi_plan *plan) {
+    if (plan->execution)
+        CUDNN_OK(cuda, cudnnBackendDestroyDescriptor, plan->execution);
+    plan->execution = NULL;
+}
+
+void tgi_cuda_stop_cudnn(tgi_cuda *cuda) {
+    tgi_plans_trim(&cuda->plans, true, destroy_plan, cuda);
+    if (cuda->cudnn)
+        CUDNN_OK(cuda, cudnnDestroy, cuda->cudnn);
+    cuda->cudnn = NULL;
+}
+
+static bool start_cudnn(tgi_cuda *cuda) {
+    cudnnHandle_t handle = NULL;
+    if (!CUDNN_OK(cuda, cudnnCreate, &handle))
+        return false;
+    cuda->cudnn = handle;
+    if (CUDNN_OK(cuda, cudnnSetStream, handle, cuda->stream))
+        return true;
+    tgi_cuda_stop_cudnn(cuda);
+    return false;
+}
+
+static cudnnStatus_t execute(tgi_cuda *cuda, const job *work) {
+    tgi_descriptors set = {0};
+    cudnnBackendDescriptor_t pack = tgi_variant_pack(&set, &work->plan->problem, work->data, work->workspace);
+    if (pack)
+        set.status = cudnnBackendExecute(cuda->cudnn, work->plan->execution, pack);
+    return tgi_destroy_descriptors(&set);
+}
+
+static bool issue(tgi_cuda *cuda, const void *work) {
+    return tgi_cudnn_ok(cuda, execute(cuda, work), "cudnnBackendExecute");
+}
+
+static bool is_acceptable(const search *s, cudnnBackendNumericalNote_t note) {
+    switch (note) {
+    case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
+    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
+    case CUDNN_NUMERICAL_NOTE_FFT: return false;
+    case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return s->best.problem.dtype != TG_F32 || s->best.problem.allow_tf32;
+    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return s->cuda->autotune;
+    /* Its transforms make values that 16 bits or TF32 cannot hold. */
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD:
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4:
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13:
+        return s->cuda->autotune && s->best.problem.dtype == TG_F32 && !s->best.problem.allow_tf32;
+    default: return true;
+    }
+}
+
+/* The number of values that were read. */
+static int64_t get(tgi_descriptors *set, cudnnBackendDescriptor_t from, cudnnBackendAttributeName_t name,
+                   cudnnBackendAttributeType_t type, int64_t most, void *values) {
+    int64_t count = 0;
+    if (set->status == CUDNN_STATUS_SUCCESS)
+        set->status = cudnnBackendGetAttribute(from, name, type, most, &count, values);
+    return set->status != CUDNN_STATUS_SUCCESS ? 0 : count < most ? count : most;
+}
+
+static cudnnStatus_t inspect(const search *s, cudnnBackendDescriptor_t config, bool compiles, bool *wanted) {
+    tgi_descriptors set = {0};
+    cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
+    cudnnBackendBehaviorNote_t behaviours[CUDNN_BEHAVIOR_NOTE_TYPE_COUNT];
+    tgi_begin(&set, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    cudnnBackendDescriptor_t engine = set.made[0];
+    get(&set, config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine);
+    int64_t note_count = get(&set, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
+                             CUDNN_NUMERICAL_NOTE_TYPE_COUNT, notes);
+    int64_t behaviour_count = get(&set, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
+                                  CUDNN_BEHAVIOR_NOTE_TYPE_COUNT, behaviours);
+    bool needs_compiling = false;
+    for (int64_t i = 0; i < behaviour_count; i++)
+        needs_compiling |= behaviours[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
+    *wanted = set.status == CUDNN_STATUS_SUCCESS && needs_compiling == compiles;
+    for (int64_t i = 0; i < note_count; i++)
+        *wanted = *wanted && is_acceptable(s, notes[i]);
+    return tgi_destroy_descriptors(&set);
+}
+
+/* The bound depends on the options and not on the free memory, so that every run picks the same engine. */
+static uint64_t workspace_bound(const tgi_cuda *cuda) {
+    return cuda->memory.limit ? tgi_min(cuda->memory.limit / 8, MOST_WORKSPACE) : MOST_WORKSPACE;
+}
+
+static cudnnStatus_t build(const tgi_cuda *cuda, cudnnBackendDescriptor_t config, tgi_plan *plan) {
+    tgi_descriptors set = {0};
+    int64_t bytes = 0;
+    tgi_begin(&set, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    tgi_set(&set, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &cuda->cudnn);
+    tgi_link(&set, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+    cudnnBackendDescriptor_t execution = tgi_finalize(&set);
+    get(&set, execution, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
+    if (set.status != CUDNN_STATUS_SUCCESS || (uint64_t)bytes > workspace_bound(cuda))
+        return tgi_destroy_descriptors(&set);
+    plan->execution = execution;
+    plan->workspace_bytes = (uint64_t)bytes;
+    return CUDNN_STATUS_SUCCESS;
+}
+
+/* Runs a plan on the real operands. The better of it and the best so far stays in the search, the other in `plan`. */
+static bool try_plan(search *s, tgi_plan *plan) {
+    tgi_cuda *cuda = s->cuda;
+    tgi_block *workspace = tgi_cuda_take(cuda, plan->workspace_bytes);
+    if (!workspace)
+        return s->usable && cuda->failure == TG_ERROR_MEMORY;
+    job trial = {plan, s->data, workspace->data};
+    cudnnStatus_t status = execute(cuda, &trial);
+    float time = INFINITY;
+    if (status == CUDNN_STATUS_SUCCESS && cuda->autotune && !tgi_cuda_time(cuda, issue, &trial, &time))
+        time = INFINITY;
+    tgi_cache_give(&cuda->memory, workspace);
+    if (status != CUDNN_STATUS_SUCCESS) {
+        /* An engine's launch can fail, and leave the device as sound as before. */
+        (void)cudaGetLastError();
+        return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_EXECUTION_FAILED
+                   ? tgi_cuda_wait(cuda)
+                   : ok_or_refused(cuda, status, "cudnnBackendExecute");
+    }
+    if (!s->usable++ || time < s->best_time) {
+        tgi_plan beaten = s->best;
+        s->best = *plan;
+        s->best_time = time;
+        *plan = beaten;
+    }
+    return !plan->execution || tgi_cuda_wait(cuda); /* the loser is about to be destroyed */
+}
+
+static bool try_config(search *s, cudnnBackendDescriptor_t config, bool compiles) {
+    bool wanted = false;
+    tgi_plan plan = {.problem = s->best.problem};
+    bool sound = ok_or_refused(s->cuda, inspect(s, config, compiles, &wanted), "reading a cuDNN engine's notes") &&
+                 (!wanted || ok_or_refused(s->cuda, build(s->cuda, config, &plan), "building a cuDNN plan")) &&
+                 (!plan.execution || try_plan(s, &plan));
+    destroy_plan(s->cuda, &plan);
+    return sound;
+}
+
+static bool is_settled(const search *s) { return s->usable >= (s->cuda->autotune ? MOST_TIMED : 1); }
+
+static bool try_heuristic(search *s, cudnnBackendDescriptor_t graph, cudnnBackendHeurMode_t mode, bool compiles) {
+    tgi_descriptors set = {0};
+    tgi_begin(&set, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    tgi_link(&set, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
+    tgi_set(&set, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
+    cudnnBackendDescriptor_t heuristic = tgi_finalize(&set), configs[MOST_CONFIGS];
+    int made = 0;
+    while (made < MOST_CONFIGS && set.status == CUDNN_STATUS_SUCCESS) { /* cuDNN fills descriptors that exist */
+        set.status = cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, &configs[made]);
+        made += set.status == CUDNN_STATUS_SUCCESS;
+    }
+    int64_t count = get(&set, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, made, configs);
+    bool sound = true;
+    for (int64_t i = 0; sound && i < count && !is_settled(s); i++)
+        sound = try_config(s, configs[i], compiles);
+    while (made)
+        sound = CUDNN_OK(s->cuda, cudnnBackendDestroyDescriptor, configs[--made]) && sound;
+    return ok_or_refused(s->cuda, tgi_destroy_descriptors(&set), "asking cuDNN's heuristics") && sound;
+}
+
+/* Engines that cuDNN must compile first take up to seconds per shape, so they are the last resort. */
+static bool find_engine(search *s) {
+    tgi_descriptors set = {0};
+    cudnnBackendDescriptor_t graph = tgi_operation_graph(&set, &s->best.problem, s->cuda->cudnn);
+    bool sound = !graph || (try_heuristic(s, graph, CUDNN_HEUR_MODE_A, false) &&
+                            (is_settled(s) || try_heuristic(s, graph, CUDNN_HEUR_MODE_FALLBACK, false)) &&
+                            (s->usable || try_heuristic(s, graph, CUDNN_HEUR_MODE_A, true)));
+    return ok_or_refused(s->cuda, tgi_destroy_descriptors(&set), "building a cuDNN graph") && sound;
+}
+
+static tgi_plan *add_plan(tgi_cuda *cuda, const tgi_problem *problem, void *const data[TGI_OPERANDS]) {
+    if (!cuda->cudnn && !start_cudnn(cuda))
+        return NULL;
+    if (cuda->plans.added >= MOST_PLANS && !cuda->journal.open) {
+        if (!tgi_cuda_wait(cuda))
+            return NULL;
+        tgi_plans_trim(&cuda->plans, false, destroy_plan, cuda);
+    }
+    search s = {cuda, data, .best.problem = *problem};
+    bool found = find_engine(&s);
+    tgi_plan *plan = found ? tgi_plans_add(&cuda->plans, &s.best) : NULL;
+    if (found && !plan)
+        tgi_cuda_fail(cuda, TG_ERROR_MEMORY, "out of memory: no room for a cuDNN plan on the host");
+    if (!plan && tgi_cuda_wait(cuda))
+        destroy_plan(cuda, &s.best);
+    return plan;
+}
+
+bool tgi_cudnn_run(tgi_cuda *cuda, const tgi_problem *problem, void *const data[TGI_OPERANDS], tgi_plan **plan) {
+    *plan = tgi_plans_find(&cuda->plans, problem);
+    if (!*plan)
+        *plan = add_plan(cuda, problem, data);
+    if (!*plan || !(*plan)->execution)
+        return *plan != NULL;
+    (*plan)->in_graph |= cuda->building != NULL;
+    tgi_array workspace;
+    return tgi_cuda_scratch(cuda, TG_I64, tgi_ceil_div((*plan)->workspace_bytes, sizeof(int64_t)), &workspace) &&
+           issue(cuda, &(job){*plan, data, workspace.data});
+}

@@ -1,0 +1,115 @@
+/*
+ * CUDA graphs.
+ *
+ * A step's first run is an ordinary one, whose launches a journal notes. They are then issued once more into a
+ * capturing stream. So every kernel is loaded and every plan chosen before the capture, none of the user's code runs
+ * inside it, and if it fails, the step has been done all the same.
+ */
+#include "cuda/device.h"
+
+enum { TIMED_RUNS = 4 };
+
+typedef struct tgi_journal_entry {
+    struct tgi_journal_entry *next;
+    tgi_kernel kernel;
+    tg_dtype precision;
+    max_align_t arguments[];
+} entry;
+
+/* NULL on failure. Either way the stream has stopped capturing. */
+static cudaGraphExec_t capture(tgi_cuda *cuda, tgi_cuda_work *issue, const void *work, int runs) {
+    if (!CUDA_OK(cuda, cudaStreamBeginCapture, cuda->stream, cudaStreamCaptureModeThreadLocal))
+        return NULL;
+    bool issued = true;
+    for (int run = 0; issued && run < runs; run++)
+        issued = issue(cuda, work);
+    cudaGraph_t graph = NULL;
+    cudaGraphExec_t executable = NULL;
+    cudaError_t ended = cudaStreamEndCapture(cuda->stream, &graph);
+    bool made = issued && tgi_cuda_ok(cuda, ended, "cudaStreamEndCapture") &&
+                CUDA_OK(cuda, cudaGraphInstantiateWithFlags, &executable, graph, 0);
+    if (ended == cudaSuccess)
+        CUDA_OK(cuda, cudaGraphDestroy, graph);
+    else
+        (void)cudaGetLastError();
+    return made ? executable : NULL;
+}
+
+/* It times a graph, because launching small kernels one by one would time the host. */
+bool tgi_cuda_time(tgi_cuda *cuda, tgi_cuda_work *issue, const void *work, float *milliseconds) {
+    cudaGraphExec_t runs = capture(cuda, issue, work, TIMED_RUNS);
+    cudaEvent_t start = NULL, stop = NULL;
+    bool timed = runs && CUDA_OK(cuda, cudaEventCreateWithFlags, &start, cudaEventDefault) &&
+                 CUDA_OK(cuda, cudaEventCreateWithFlags, &stop, cudaEventDefault) &&
+                 CUDA_OK(cuda, cudaGraphLaunch, runs, cuda->stream) && /* the first launch uploads the graph */
+                 CUDA_OK(cuda, cudaEventRecord, start, cuda->stream) &&
+                 CUDA_OK(cuda, cudaGraphLaunch, runs, cuda->stream) &&
+                 CUDA_OK(cuda, cudaEventRecord, stop, cuda->stream) && CUDA_OK(cuda, cudaEventSynchronize, stop) &&
+                 CUDA_OK(cuda, cudaEventElapsedTime, milliseconds, start, stop);
+    if (start)
+        CUDA_OK(cuda, cudaEventDestroy, start);
+    if (stop)
+        CUDA_OK(cuda, cudaEventDestroy, stop);
+    if (runs)
+        CUDA_OK(cuda, cudaGraphExecDestroy, runs);
+    return timed;
+}
+
+void tgi_journal_add(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const void *arguments) {
+#define SIZE_OF(name, type) sizeof(type),
+    static const size_t sizes[] = {TGI_KERNELS(SIZE_OF)};
+    tgi_journal *journal = &cuda->journal;
+    entry *added = tgi_cuda_take_host(cuda, sizeof *added + sizes[kernel]);
+    if (!added) {
+        tgi_journal_abandon(cuda);
+        return;
+    }
+    *added = (entry){NULL, kernel, precision};
+    memcpy(added->arguments, arguments, sizes[kernel]);
+    *(journal->last ? &journal->last->next : &journal->first) = added;
+    journal->last = added;
+}
+
+void tgi_journal_abandon(tgi_cuda *cuda) {
+    for (entry *noted = cuda->journal.first, *next; noted; noted = next) {
+        next = noted->next;
+        tgi_cache_free(cuda->host, noted);
+    }
+    tgi_cuda_give_list(cuda, cuda->journal.spare);
+    cuda->journal = (tgi_journal){0};
+}
+
+static bool issue_journal(tgi_cuda *cuda, const void *first) {
+    const entry *noted = first;
+    while (noted && tgi_cuda_launch(cuda, noted->kernel, noted->precision, noted->arguments))
+        noted = noted->next;
+    return !noted;
+}
+
+tgi_graph *tgi_journal_to_graph(tgi_cuda *cuda) {
+    tgi_graph *graph = cuda->journal.first ? tgi_cuda_take_host(cuda, sizeof *graph) : NULL;
+    if (!graph)
+        return NULL;
+    *graph = (tgi_graph){.spare = cuda->journal.spare};
+    cuda->journal.spare = NULL;
+    graph->scratch = tgi_cuda_take(cuda, cuda->journal.scratch_bytes);
+    if (graph->scratch) {
+        cuda->building = graph;
+        graph->executable = capture(cuda, issue_journal, cuda->journal.first, 1);
+        cuda->building = NULL;
+    }
+    if (graph->executable)
+        return graph;
+    tgi_cuda_destroy_graph(cuda, graph);
+    return NULL;
+}
+
+/* CUDA lets a launch that is under way finish, and whoever gets the memory next comes after it in the stream. */
+void tgi_cuda_destroy_graph(tgi_cuda *cuda, tgi_graph *graph) {
+    if (graph->executable)
+        CUDA_OK(cuda, cudaGraphExecDestroy, graph->executable);
+    if (graph->scratch)
+        tgi_cache_give(&cuda->memory, graph->scratch);
+    tgi_cuda_give_list(cuda, graph->spare);
+    tgi_cache_free(cuda->host, graph);
+}

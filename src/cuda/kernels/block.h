@@ -1,0 +1,78 @@
+/*
+ * What the kernels' bodies are written in, so that they also run on a host.
+ *
+ * A body is a block's work, as a series of phases. FOR_EACH_SEAT runs a phase in every thread that has an item and
+ * then waits for the whole block. Code outside a phase is the same for all threads and touches no memory but the
+ * arguments; a value that outlives a phase is kept in the block's shared memory. A phase never ends by `break` or
+ * `return`. The includer defines TGI_PRECISION, BLOCK_INLINE, KEEP_ROLLED, FOR_EACH_THREAD(seat, block) and
+ * exponent_of(power of two).
+ */
+#ifndef TGI_CUDA_KERNELS_BLOCK_H
+#define TGI_CUDA_KERNELS_BLOCK_H
+
+#include "cuda/kernels/list.h"
+#include "math/items.h"
+
+typedef union block_memory {
+    double values[3][TGI_BLOCK_THREADS];
+    uint64_t tile[TGI_TILE * (TGI_TILE + 1)];
+    update_factors factors;
+} block_memory;
+
+typedef struct block {
+    uint32_t index;
+    tgi_teams teams;
+    block_memory *shared;
+} block;
+
+/* A thread's place in its team. The leader is the thread that has lane 0. */
+typedef struct seat {
+    uint32_t thread, lane, leader;
+    uint64_t item;
+} seat;
+
+BLOCK_INLINE uint32_t teams_in(block b) { return TGI_BLOCK_THREADS >> exponent_of(b.teams.size); }
+
+BLOCK_INLINE seat seat_of(block b, uint32_t thread) {
+    uint32_t minor_size = b.teams.interleaved ? teams_in(b) : b.teams.size;
+    uint32_t minor = thread & (minor_size - 1), major = thread >> exponent_of(minor_size);
+    seat s = {thread, b.teams.interleaved ? major : minor, b.teams.interleaved ? minor : thread - minor,
+              (uint64_t)b.index * teams_in(b) + (b.teams.interleaved ? minor : major)};
+    return s;
+}
+
+#define FOR_EACH_SEAT(s, b)                                                                                            \
+    FOR_EACH_THREAD (s, b)                                                                                             \
+        if ((s).item < (b).teams.items)
+
+/* A lane's share of `count` terms. */
+#define FOR_EACH_TERM(i, s, b, count) for (uint64_t i = (s).lane; i < (count); i += (b).teams.size)
+
+BLOCK_INLINE uint32_t thread_of_lane(block b, seat s, uint32_t lane) {
+    return s.leader + lane * (b.teams.interleaved ? teams_in(b) : 1);
+}
+
+typedef enum fold { SCALAR_SUM, DOUBLE_SUM, MAXIMUM } fold;
+
+/*
+ * Leaves each team's result in its leader's entry, for `rows` rows of the shared values from `first` on. A team of 16
+ * folds as the virtual lanes of src/math do.
+ */
+BLOCK_INLINE void fold_teams(block b, fold how, int first, int rows) {
+    for (uint32_t half = b.teams.size / 2; half; half /= 2) {
+        FOR_EACH_SEAT (s, b) {
+            for (int row = first; row < first + rows && s.lane < half; row++) {
+                double *values = b.shared->values[row];
+                double own = values[s.thread], other = values[thread_of_lane(b, s, s.lane + half)];
+                values[s.thread] = how == SCALAR_SUM   ? (double)((scalar)own + (scalar)other)
+                                   : how == DOUBLE_SUM ? own + other
+                                   : other > own       ? other
+                                                       : own;
+            }
+        }
+    }
+}
+
+BLOCK_INLINE scalar folded(block b, seat s, int row) { return (scalar)b.shared->values[row][s.leader]; }
+
+#endif

@@ -1,0 +1,26 @@
+/* The kernels as CUDA functions. The includer defines TGI_PRECISION and names the look-up in DEVICE_FUNCTION. */
+#define BLOCK_INLINE static __forceinline__ __device__
+#define KEEP_ROLLED _Pragma("unroll 1")
+#define FOR_EACH_THREAD(s, b)                                                                                          \
+    for (seat s = seat_of(b, threadIdx.x); s.thread < TGI_BLOCK_THREADS; s.thread = TGI_BLOCK_THREADS, __syncthreads())
+
+BLOCK_INLINE unsigned exponent_of(unsigned power) { return 31 - __clz(power); }
+
+#include "cuda/kernels/bodies.h"
+
+/* __grid_constant__ lets a body take the arguments' address without a copy per thread. */
+#define DEFINE_KERNEL(name, arguments)                                                                                 \
+    static_assert(sizeof(arguments) + sizeof(tgi_teams) <= 4096, "the parameters exceed CUDA's limit");                \
+    static __global__ void __launch_bounds__(TGI_BLOCK_THREADS)                                                        \
+        name##_kernel(const __grid_constant__ arguments a, const tgi_teams teams) {                                    \
+        __shared__ block_memory shared;                                                                                \
+        name##_block(&a, block{blockIdx.x, teams, &shared});                                                           \
+    }
+TGI_KERNELS(DEFINE_KERNEL)
+TGI_TUNED_KERNELS(DEFINE_KERNEL)
+
+const void *DEVICE_FUNCTION(tgi_device_kernel kernel) {
+#define ADDRESS(name, arguments) reinterpret_cast<const void *>(name##_kernel),
+    static const void *const functions[] = {TGI_KERNELS(ADDRESS) TGI_TUNED_KERNELS(ADDRESS)};
+    return functions[kernel];
+}

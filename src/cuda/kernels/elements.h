@@ -1,0 +1,173 @@
+/* Tuned kernels that treat each element on its own. They give the bits of src/math. */
+#ifndef TGI_CUDA_KERNELS_ELEMENTS_H
+#define TGI_CUDA_KERNELS_ELEMENTS_H
+
+#include "cuda/kernels/block.h"
+
+/* The alignments let the compiler move each of these with vector instructions. */
+typedef struct __attribute__((aligned(16))) quad {
+    scalar at[TGI_QUAD];
+} quad;
+
+typedef struct __attribute__((aligned(8))) narrow_quad {
+    uint16_t at[TGI_QUAD];
+} narrow_quad;
+
+typedef struct __attribute__((aligned(TGI_WORD_BYTES), may_alias)) word {
+    uint32_t part[TGI_WORD_BYTES / 4];
+} word;
+
+BLOCK_INLINE bool is_whole_quad(tgi_array first, uint32_t stride, uint32_t count) {
+    return stride == 1 && count == TGI_QUAD &&
+           (uintptr_t)first.data % (first.dtype == WIDE_DTYPE ? __alignof__(quad) : __alignof__(narrow_quad)) == 0;
+}
+
+BLOCK_INLINE quad load_quad(tgi_array first, uint32_t stride, uint32_t count) {
+    quad values = {{0, 0, 0, 0}};
+    if (!first.data)
+        return values;
+    if (!is_whole_quad(first, stride, count)) {
+        for (uint32_t i = 0; i < TGI_QUAD; i++)
+            values.at[i] = i < count ? load_one(first, (uint64_t)i * stride) : 0;
+    } else if (first.dtype == WIDE_DTYPE) {
+        values = *(const quad *)first.data;
+    } else {
+        narrow_quad narrow = *(const narrow_quad *)first.data;
+        for (int i = 0; i < TGI_QUAD; i++)
+            values.at[i] = first.dtype == TG_F16 ? tgi_from_f16(narrow.at[i]) : tgi_from_bf16(narrow.at[i]);
+    }
+    return values;
+}
+
+BLOCK_INLINE void store_quad(tgi_array first, uint32_t stride, uint32_t count, quad values) {
+    if (!is_whole_quad(first, stride, count)) {
+        for (uint32_t i = 0; i < TGI_QUAD; i++)
+            if (i < count)
+                store_one(first, (uint64_t)i * stride, values.at[i]);
+    } else if (first.dtype == WIDE_DTYPE) {
+        *(quad *)first.data = values;
+    } else {
+        narrow_quad narrow;
+        for (int i = 0; i < TGI_QUAD; i++)
+            narrow.at[i] = first.dtype == TG_F16 ? tgi_to_f16((float)values.at[i]) : tgi_to_bf16((float)values.at[i]);
+        *(narrow_quad *)first.data = narrow;
+    }
+}
+
+BLOCK_INLINE quad shift_in(quad values, scalar last) {
+    quad shifted = {{values.at[1], values.at[2], values.at[3], last}};
+    return shifted;
+}
+
+/* An item is up to four neighbours along the walk's innermost axis. */
+BLOCK_INLINE void map_quads_block(const tgi_map_args *a, block b) {
+    int inner = a->walk.rank - 1;
+    uint32_t length = a->walk.size[inner], quads = (uint32_t)tgi_ceil_div(length, TGI_QUAD);
+    FOR_EACH_SEAT (s, b) {
+        uint32_t line = inner ? (uint32_t)s.item / quads : 0, column = ((uint32_t)s.item - line * quads) * TGI_QUAD;
+        uint32_t count = (uint32_t)tgi_min(TGI_QUAD, length - column);
+        uint64_t at[TGI_WALK_ARRAYS];
+        tgi_walk_offsets(&a->walk, (uint64_t)line * length + column, at);
+        quad x = load_quad(tgi_array_at(a->in[0], at[1]), a->walk.stride[1][inner], count);
+        quad y = load_quad(tgi_array_at(a->in[1], at[2]), a->walk.stride[2][inner], count);
+        quad g = load_quad(tgi_array_at(a->in[2], at[3]), a->walk.stride[3][inner], count);
+        /* The quads rotate, so that one copy of every function serves and all of them stay in registers. */
+        KEEP_ROLLED
+        for (int i = 0; i < TGI_QUAD; i++) {
+            operands v = {x.at[0], y.at[0], g.at[0], (scalar)a->p, (scalar)a->q};
+            x = shift_in(x, map_apply(a->function, v));
+            y = shift_in(y, 0);
+            g = shift_in(g, 0);
+        }
+        store_quad(tgi_array_at(a->out, at[0]), a->walk.stride[0][inner], count, x);
+    }
+}
+
+/* Between dense, aligned arrays of one dtype. An item is a word, of which the last may be short. */
+BLOCK_INLINE void copy_words_block(const tgi_copy_args *a, block b) {
+    uint64_t per_word = TGI_WORD_BYTES / tgi_element_size(a->out.dtype), count = a->walk.size[0];
+    FOR_EACH_SEAT (s, b) {
+        if ((s.item + 1) * per_word <= count)
+            ((word *)a->out.data)[s.item] = ((const word *)a->in.data)[s.item];
+        else
+            for (uint64_t i = s.item * per_word; i < count; i++)
+                tgi_copy_element(a->out, i, a->in, i);
+    }
+}
+
+/*
+ * The input is dense along the walk's last axis but one, and the output along the last. An item is a tile of these
+ * two, which passes through shared memory so that both sides are touched in order.
+ */
+BLOCK_INLINE void transpose_block(const tgi_copy_args *a, block b) {
+    int across = a->walk.rank - 1, down = across - 1;
+    uint32_t rows = a->walk.size[down], columns = a->walk.size[across];
+    uint32_t tiles_down = (rows - 1) / TGI_TILE + 1, tiles_across = (columns - 1) / TGI_TILE + 1;
+    uint32_t left = b.index % tiles_across * TGI_TILE, top = b.index / tiles_across % tiles_down * TGI_TILE;
+    uint64_t matrix = b.index / tiles_across / tiles_down, at[TGI_WALK_ARRAYS];
+    tgi_walk_offsets(&a->walk, (matrix * rows + top) * columns + left, at);
+    tgi_array tile = {b.shared->tile, a->out.dtype};
+    FOR_EACH_SEAT (s, b) {
+        FOR_EACH_TERM (i, s, b, (uint64_t)TGI_TILE * TGI_TILE) {
+            uint64_t row = i % TGI_TILE, column = i / TGI_TILE;
+            if (top + row < rows && left + column < columns)
+                tgi_copy_element(tile, row * (TGI_TILE + 1) + column, a->in,
+                                 at[1] + row + column * a->walk.stride[1][across]);
+        }
+    }
+    FOR_EACH_SEAT (s, b) {
+        FOR_EACH_TERM (i, s, b, (uint64_t)TGI_TILE * TGI_TILE) {
+            uint64_t row = i / TGI_TILE, column = i % TGI_TILE;
+            if (top + row < rows && left + column < columns)
+                tgi_copy_element(a->out, at[0] + row * a->walk.stride[0][down] + column, tile,
+                                 row * (TGI_TILE + 1) + column);
+        }
+    }
+}
+
+BLOCK_INLINE void epilogue_block(const tgi_epilogue_args *a, block b) {
+    FOR_EACH_SEAT (s, b) {
+        real sum = load_one(a->sums, s.item);
+        store_one(a->out, s.item, finish_product(sum, a->bias, (uint32_t)s.item % a->channels, a->activation));
+    }
+}
+
+/* One team finds the first bad element, so that the report is the CPU's and has one writer. */
+BLOCK_INLINE void first_fault_block(const tgi_check_args *a, block b) {
+    FOR_EACH_SEAT (s, b) {
+        tgi_fault own = {0, 0, 0};
+        tgi_check_args probe = *a;
+        probe.fault = &own;
+        probe.code = 1;
+        uint64_t next = s.lane;
+        for (; next < a->count && !own.code; next += b.teams.size)
+            check_item(&probe, next);
+        b.shared->values[0][s.thread] = own.code ? (double)(a->count - (next - b.teams.size)) : 0;
+    }
+    fold_teams(b, MAXIMUM, 0, 1);
+    FOR_EACH_SEAT (s, b) {
+        if (!s.lane && b.shared->values[0][s.leader] > 0)
+            check_item(a, a->count - (uint64_t)b.shared->values[0][s.leader]);
+    }
+}
+
+/* A block takes one part of one parameter. */
+BLOCK_INLINE void update_team_block(const tgi_update_args *a, block b) {
+    uint32_t found = 0;
+    uint64_t part = b.index;
+    for (; part >= tgi_ceil_div(a->entries[found].count, TGI_UPDATE_PART); found++)
+        part -= tgi_ceil_div(a->entries[found].count, TGI_UPDATE_PART);
+    tgi_update_entry entry = a->entries[found];
+    FOR_EACH_SEAT (s, b) {
+        if (!s.lane)
+            b.shared->factors = update_factors_of(a->rule, &entry);
+    }
+    FOR_EACH_SEAT (s, b) {
+        update_factors factors = b.shared->factors;
+        FOR_EACH_TERM (i, s, b, tgi_min(TGI_UPDATE_PART, entry.count - part * TGI_UPDATE_PART)) {
+            update_lanes(a->rule, &entry, &factors, part * TGI_UPDATE_PART + i, 1);
+        }
+    }
+}
+
+#endif

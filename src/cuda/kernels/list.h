@@ -1,0 +1,73 @@
+/* The kernels on the device: one for each item of src/math, and the tuned ones of this folder. */
+#ifndef TGI_CUDA_KERNELS_LIST_H
+#define TGI_CUDA_KERNELS_LIST_H
+
+#include "math/kernels.h"
+
+#define TGI_BLOCK_THREADS 256U
+
+/* X(name, arguments). The body is name_block(). */
+#define TGI_TUNED_KERNELS(X)                                                                                           \
+    X(map_quads, tgi_map_args)                                                                                         \
+    X(copy_words, tgi_copy_args)                                                                                       \
+    X(transpose, tgi_copy_args)                                                                                        \
+    X(epilogue, tgi_epilogue_args)                                                                                     \
+    X(first_fault, tgi_check_args)                                                                                     \
+    X(update_team, tgi_update_args)                                                                                    \
+    X(sum_team, tgi_sum_args)                                                                                          \
+    X(softmax_team, tgi_row_args)                                                                                      \
+    X(softmax_grad_team, tgi_row_args)                                                                                 \
+    X(standardize_team, tgi_row_args)                                                                                  \
+    X(standardize_grad_team, tgi_row_args)                                                                             \
+    X(smoothed_loss_team, tgi_class_loss_args)                                                                         \
+    X(class_loss_grad_team, tgi_class_loss_args)                                                                       \
+    X(moments_team, tgi_channel_args)                                                                                  \
+    X(statistics_team, tgi_channel_args)                                                                               \
+    X(grad_sums_team, tgi_channel_args)                                                                                \
+    X(grad_totals_team, tgi_channel_args)                                                                              \
+    X(disjoint_pool, tgi_pool_args)                                                                                    \
+    X(disjoint_pool_grad, tgi_pool_args)                                                                               \
+    X(conv_quads, tgi_conv_args)                                                                                       \
+    X(conv_transposed_quads, tgi_conv_args)                                                                            \
+    X(conv_weight_quads, tgi_conv_args)                                                                                \
+    X(conv_weight_totals, tgi_partials_args)
+
+/* The first TGI_KERNEL_COUNT have the numbers of tgi_kernel. */
+typedef enum tgi_device_kernel {
+#define TGI_DEVICE_KERNEL_NAME(name, arguments) TGI_DEVICE_##name,
+    TGI_KERNELS(TGI_DEVICE_KERNEL_NAME) TGI_TUNED_KERNELS(TGI_DEVICE_KERNEL_NAME)
+#undef TGI_DEVICE_KERNEL_NAME
+        TGI_DEVICE_KERNEL_COUNT
+} tgi_device_kernel;
+
+/* Every kernel's second parameter. A team of threads shares each item, and a block holds whole teams. */
+typedef struct tgi_teams {
+    uint64_t items;
+    uint32_t size;    /* a power of two, up to TGI_BLOCK_THREADS */
+    bool interleaved; /* neighbouring threads take neighbouring items, not the lanes of one */
+} tgi_teams;
+
+/* out = activation(sums + bias), over channels-last elements. `sums` may be `out`. */
+typedef struct tgi_epilogue_args {
+    tgi_array out, sums, bias;
+    uint32_t channels;
+    tg_activation activation;
+} tgi_epilogue_args;
+
+/* Adds up the wide `partials` (chunks, taps, depth, filters) to the weight (filters, depth, taps). */
+typedef struct tgi_partials_args {
+    tgi_array weight, partials;
+    uint32_t chunks, filters, depth, taps;
+} tgi_partials_args;
+
+enum { TGI_QUAD = 4, TGI_WORD_BYTES = 16, TGI_TILE = 32, TGI_WARP = 32, TGI_UPDATE_PART = 512 };
+
+TG_BEGIN_DECLARATIONS
+
+/* What cudaLaunchKernel() takes, in each precision. */
+const void *tgi_device_function_f32(tgi_device_kernel kernel);
+const void *tgi_device_function_f64(tgi_device_kernel kernel);
+
+TG_END_DECLARATIONS
+
+#endif

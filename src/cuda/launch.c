@@ -1,0 +1,20 @@
+/* Sends each kernel to a library or to the module's own kernels. */
+#include "cuda/device.h"
+
+static bool dispatch(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const void *arguments) {
+    switch (kernel) {
+    case TGI_KERNEL_matmul: return tgi_cuda_matmul(cuda, precision, arguments);
+    case TGI_KERNEL_conv:
+    case TGI_KERNEL_conv_transposed:
+    case TGI_KERNEL_conv_weight: return tgi_cuda_conv(cuda, kernel, precision, arguments);
+    case TGI_KERNEL_pool:
+    case TGI_KERNEL_pool_grad: return tgi_cuda_pool(cuda, kernel, precision, arguments);
+    default: return tgi_cuda_run_own(cuda, kernel, precision, arguments);
+    }
+}
+
+bool tgi_cuda_launch(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const void *arguments) {
+    bool launched = dispatch(cuda, kernel, precision, arguments);
+    tgi_cuda_release_scratch(cuda);
+    return launched;
+}

@@ -1,0 +1,158 @@
+/* The back end as the core sees it. */
+#include "cuda/device.h"
+#include <stdio.h>
+#include <stdlib.h>
+
+static tgi_cuda *cuda_of(tgi_backend *backend) { return (tgi_cuda *)backend; }
+static tg_status status_of(const tgi_cuda *cuda, bool succeeded) { return succeeded ? TG_OK : cuda->failure; }
+
+static tg_status create_storage(tgi_backend *backend, tg_dtype dtype, uint64_t count, tgi_storage *storage) {
+    tgi_block *block = tgi_cuda_take_storage(cuda_of(backend), count * tgi_element_size(dtype));
+    if (block)
+        *storage = (tgi_storage){block->data, count, dtype, TGI_DEVICE_CUDA, block};
+    return status_of(cuda_of(backend), block != NULL);
+}
+
+static void destroy_storage(tgi_backend *backend, tgi_storage *storage) {
+    tgi_cuda_give_storage(cuda_of(backend), storage->block);
+}
+
+/* A graph could not repeat a transfer, so both directions end a capture. */
+static tg_status upload(tgi_backend *backend, void *device_data, const void *host_data, size_t bytes) {
+    tgi_cuda *cuda = cuda_of(backend);
+    tgi_journal_abandon(cuda);
+    return status_of(cuda, tgi_cuda_enter(cuda) && tgi_cuda_upload(cuda, device_data, host_data, bytes));
+}
+
+static tg_status download(tgi_backend *backend, void *host_data, const void *device_data, size_t bytes) {
+    tgi_cuda *cuda = cuda_of(backend);
+    tgi_journal_abandon(cuda);
+    return status_of(cuda, tgi_cuda_enter(cuda) && tgi_cuda_download(cuda, host_data, device_data, bytes));
+}
+
+static tg_status synchronize(tgi_backend *backend) { return download(backend, NULL, NULL, 0); }
+
+static tg_status launch(tgi_backend *backend, tgi_kernel kernel, tg_dtype precision, const void *arguments) {
+    tgi_cuda *cuda = cuda_of(backend);
+    bool launched = tgi_cuda_enter(cuda) && tgi_cuda_launch(cuda, kernel, precision, arguments);
+    if (launched && cuda->journal.open)
+        tgi_journal_add(cuda, kernel, precision, arguments);
+    return status_of(cuda, launched);
+}
+
+static void begin_capture(tgi_backend *backend) { cuda_of(backend)->journal.open = true; }
+
+static tgi_graph *end_capture(tgi_backend *backend, bool wanted) {
+    tgi_cuda *cuda = cuda_of(backend);
+    tgi_graph *graph = wanted && cuda->journal.open && tgi_cuda_enter(cuda) ? tgi_journal_to_graph(cuda) : NULL;
+    tgi_journal_abandon(cuda);
+    return graph;
+}
+
+static tg_status replay(tgi_backend *backend, const tgi_graph *graph) {
+    tgi_cuda *cuda = cuda_of(backend);
+    return status_of(cuda, tgi_cuda_enter(cuda) && CUDA_OK(cuda, cudaGraphLaunch, graph->executable, cuda->stream));
+}
+
+static void destroy_graph(tgi_backend *backend, tgi_graph *graph) {
+    tgi_cuda_enter(cuda_of(backend));
+    tgi_cuda_destroy_graph(cuda_of(backend), graph);
+}
+
+/* Nobody is left to hear of a failure, so it frees whatever it can. */
+static void destroy(tgi_backend *backend) {
+    tgi_cuda *cuda = cuda_of(backend);
+    if (cuda->stream) {
+        tgi_cuda_enter(cuda);
+        tgi_cuda_wait(cuda);
+        tgi_cuda_stop_cudnn(cuda);
+        tgi_cuda_stop_cublas(cuda);
+        tgi_cuda_free_staging(cuda);
+        tgi_cache_empty(&cuda->memory);
+        CUDA_OK(cuda, cudaFreeHost, backend->fault);
+        CUDA_OK(cuda, cudaStreamDestroy, cuda->stream);
+    }
+    tgi_cache_free(cuda->host, cuda);
+}
+
+/* `name` is "cuda" or "cuda:N". */
+static bool find_device(tgi_cuda *cuda, const char *name) {
+    int count = 0;
+    cudaError_t error = cudaGetDeviceCount(&count);
+    if (error != cudaSuccess || !count) {
+        const char *cause = error == cudaErrorInsufficientDriver ? "the NVIDIA driver is missing or too old"
+                                                                 : "no usable NVIDIA GPU was found";
+        (void)cudaGetLastError();
+        return tgi_cuda_fail(cuda, TG_ERROR_DEVICE, "device \"%.32s\" is unavailable: %s (CUDA %d.%d: %s)", name, cause,
+                             CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, cudaGetErrorString(error));
+    }
+    const char *colon = strchr(name, ':');
+    long ordinal = colon ? strtol(colon + 1, NULL, 10) : 0;
+    if (ordinal >= count)
+        return tgi_cuda_fail(cuda, TG_ERROR_DEVICE, "device \"%.32s\" is unavailable: the last GPU is \"cuda:%d\"",
+                             name, count - 1);
+    cuda->ordinal = (int)ordinal;
+    return tgi_cuda_enter(cuda);
+}
+
+static bool describe_device(tgi_cuda *cuda) {
+    struct cudaDeviceProp properties;
+    struct cudaFuncAttributes attributes;
+    if (!CUDA_OK(cuda, cudaGetDeviceProperties, &properties, cuda->ordinal))
+        return false;
+    (void)snprintf(cuda->base.description, sizeof cuda->base.description, "cuda:%d, %.48s, sm_%d", cuda->ordinal,
+                   properties.name, properties.major * 10 + properties.minor);
+    cudaError_t error = cudaFuncGetAttributes(&attributes, tgi_device_function_f32(TGI_DEVICE_fill));
+    if (error != cudaErrorNoKernelImageForDevice && error != cudaErrorInvalidDeviceFunction)
+        return tgi_cuda_ok(cuda, error, "cudaFuncGetAttributes");
+    (void)cudaGetLastError();
+    return tgi_cuda_fail(cuda, TG_ERROR_DEVICE, "there are no kernels for %s; build with CMAKE_CUDA_ARCHITECTURES=%d%d",
+                         cuda->base.description, properties.major, properties.minor);
+}
+
+/* With unified addressing, mapped memory has one address for the host and the device. */
+static bool map_fault(tgi_cuda *cuda) {
+    void *fault = NULL;
+    if (!CUDA_OK(cuda, cudaHostAlloc, &fault, sizeof(tgi_fault), cudaHostAllocMapped))
+        return false;
+    cuda->base.fault = memset(fault, 0, sizeof(tgi_fault));
+    return true;
+}
+
+static tg_status create(const tg_context_options *options, tgi_cache *host, tgi_backend **backend,
+                        char message[TGI_MESSAGE_SIZE]) {
+    tgi_cuda *cuda = tgi_cache_allocate(host, sizeof *cuda);
+    if (!cuda) {
+        (void)snprintf(message, TGI_MESSAGE_SIZE, "out of memory: no room for the CUDA back end");
+        return TG_ERROR_MEMORY;
+    }
+    *cuda = (tgi_cuda){.base = {.device = TGI_DEVICE_CUDA,
+                                .create_storage = create_storage,
+                                .destroy_storage = destroy_storage,
+                                .write = upload,
+                                .read = download,
+                                .launch = launch,
+                                .synchronize = synchronize,
+                                .destroy = destroy,
+                                .begin_capture = begin_capture,
+                                .end_capture = end_capture,
+                                .replay = replay,
+                                .destroy_graph = destroy_graph},
+                       .host = host,
+                       .strict = options->strict,
+                       .allow_tf32 = options->allow_tf32,
+                       .autotune = options->autotune,
+                       .plans.host = host};
+    tgi_cuda_init_memory(cuda, options);
+    if (find_device(cuda, options->device) && describe_device(cuda) &&
+        CUDA_OK(cuda, cudaStreamCreateWithFlags, &cuda->stream, cudaStreamNonBlocking) && map_fault(cuda)) {
+        *backend = &cuda->base;
+        return TG_OK;
+    }
+    tg_status failure = cuda->failure;
+    memcpy(message, cuda->base.message, TGI_MESSAGE_SIZE);
+    destroy(&cuda->base);
+    return failure;
+}
+
+__attribute__((visibility("default"))) const tgi_module tgi_cuda_module = {TAPEGRAD_VERSION, create};

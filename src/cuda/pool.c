@@ -1,0 +1,41 @@
+/* Pools. cuDNN has the average over sliding windows; its maximum follows other rules for ties and NaN. */
+#include "cuda/device.h"
+
+/* Adaptive windows that divide the input evenly slide, which is much cheaper to index. */
+static tgi_pool_args simplified(const tgi_pool_args *given) {
+    tgi_pool_args a = *given;
+    tgi_windows *w = &a.windows;
+    for (int axis = 0; axis < TGI_SPATIAL; axis++) {
+        if (a.placement != TGI_ADAPTIVE || !w->in[axis] || w->in[axis] % w->out[axis])
+            return *given;
+        w->kernel[axis] = w->stride[axis] = w->in[axis] / w->out[axis];
+        w->padding[axis] = 0;
+        w->dilation[axis] = 1;
+    }
+    a.placement = TGI_SLIDING;
+    return a;
+}
+
+bool tgi_cuda_pool(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const tgi_pool_args *a) {
+    bool is_forward = kernel == TGI_KERNEL_pool;
+    tgi_array x = is_forward ? a->x : a->dx, y = is_forward ? a->y : a->dy;
+    tgi_problem problem = {.operation = is_forward ? TGI_AVERAGE_FORWARD : TGI_AVERAGE_BACKWARD,
+                           .dtype = x.dtype,
+                           .count_padding = a->count_padding,
+                           .batch = a->batch,
+                           .groups = 1,
+                           .in_channels = a->channels,
+                           .out_channels = a->channels,
+                           .alignment = {tgi_alignment_of(x.data), tgi_alignment_of(y.data)},
+                           .windows = a->windows};
+    if (!cuda->strict && a->kind == TGI_POOL_AVERAGE && a->placement == TGI_SLIDING && x.dtype == y.dtype &&
+        tgi_problem_fits_cudnn(&problem)) {
+        tgi_plan *plan = NULL;
+        if (!tgi_cudnn_run(cuda, &problem, (void *[]){x.data, y.data, NULL}, &plan))
+            return false;
+        if (plan->execution)
+            return true;
+    }
+    tgi_pool_args own = simplified(a);
+    return tgi_cuda_run_own(cuda, kernel, precision, &own);
+}
