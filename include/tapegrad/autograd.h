@@ -105,11 +105,18 @@ typedef struct tg_step tg_step;
 /**
  * Wraps a function as a step, or returns NULL with an error raised. The function must do the same ops whenever its
  * inputs have the same shapes. Inside it, reading to the host and writing from the host are refused on every device.
+ * A replay does not call the function, so whatever changes between runs belongs in a tensor.
  */
 TG_API tg_step *tg_step_create(tg_context *context, tg_function function, void *user);
 
 /** Runs the step in a scope of its own. Returns its result without history, or TG_NONE if it gives none. */
 TG_API tg_tensor tg_step_run(tg_step *step, const tg_tensor *inputs, size_t count);
+
+/**
+ * Makes the context's steps capture anew, after a change on the host that alters which ops they run. The layers and
+ * optimizers call it themselves, as when a model changes between training and evaluation.
+ */
+TG_API void tg_invalidate_steps(tg_context *context);
 
 /** Frees a step, or nothing for NULL. */
 TG_API void tg_step_destroy(tg_step *step);

@@ -140,6 +140,7 @@ tg_layer *tg_layer_add(tg_layer *parent, const char *name, tg_layer *child) {
     child->parent = parent;
     child->next = replaced;
     tg_layer_destroy(replaced);
+    tg_invalidate_steps(parent->context);
     return child;
 }
 

@@ -3,8 +3,11 @@
 #include "nn/support.h"
 
 static void set_training(tg_layer *root, bool training) {
-    for (tg_layer *layer = root; layer; layer = tgi_next_layer(root, layer))
+    for (tg_layer *layer = root; layer; layer = tgi_next_layer(root, layer)) {
+        if (layer->training != training)
+            tg_invalidate_steps(layer->context);
         layer->training = training;
+    }
 }
 
 void tg_layer_train(tg_layer *layer) { set_training(layer, true); }
@@ -101,7 +104,9 @@ tg_status tg_layer_autocast(tg_layer *layer, tg_dtype dtype) {
     if (dtype != TG_F32 && !tgi_is_16_bit(dtype))
         tg_fail(context, TG_ERROR_ARGUMENT, "layer_autocast: the dtype is %s; it must be f16, bf16 or f32",
                 tg_dtype_name(dtype));
-    if (layer && tg_error_status(context) == TG_OK)
+    if (layer && layer->autocast != dtype && tg_error_status(context) == TG_OK) {
         layer->autocast = dtype;
+        tg_invalidate_steps(context);
+    }
     return tg_error_status(context);
 }

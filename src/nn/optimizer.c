@@ -175,6 +175,7 @@ tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor *param
     if (tg_error_status(context) == TG_OK) {
         free_lists(optimizer);
         *optimizer = grown;
+        tg_invalidate_steps(context);
     } else {
         release_beyond(&grown, optimizer);
         free_lists(&grown);

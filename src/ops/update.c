@@ -1,5 +1,6 @@
 /* The fused parameter update. Every slot is checked before any is changed. */
 #include "ops/in_place.h"
+#include "tape/capture.h"
 
 static bool check_state(tg_context *context, const char *name, tg_tensor tensor, bool required,
                         const tgi_buffer *parameter) {
@@ -25,6 +26,7 @@ static bool check_numbers(tg_context *context, const char *name, const tgi_slot 
 
 static bool check_slot(tg_context *context, tg_update_rule rule, const tg_update_slot *slot, uint64_t walk) {
     const tgi_slot *leaf = tgi_resolve_writable(context, slot->parameter, "a parameter");
+    tgi_note_access(slot->parameter, TGI_READS_GRAD);
     if (!leaf || !leaf->node || !leaf->node->grad)
         return leaf != NULL;
     const tgi_buffer *parameter = leaf->buffer;

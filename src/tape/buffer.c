@@ -47,6 +47,7 @@ static tgi_buffer *new_temporary(tg_context *context, const tg_dims *shape, int 
         return NULL;
     buffer->id = ++context->buffer_ids;
     buffer->references = 1;
+    buffer->captures = 0;
     buffer->last_axis = tgi_order_tag(shape, last_axis);
     buffer->shape = *shape;
     buffer->storage = (tgi_storage){0};

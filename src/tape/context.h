@@ -26,6 +26,8 @@ struct tg_context {
 
     bool grad_enabled, anomaly_mode, in_backward;
     int step_depth, user_op_depth;
+    struct tgi_capture *capture; /* the step that is being captured */
+    uint64_t step_epoch;
     tg_tape *recording;
     uint32_t recordings;
     struct tgi_profile *profile;

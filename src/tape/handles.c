@@ -1,6 +1,6 @@
 #include "tape/handles.h"
 #include "math/element.h"
-#include "tape/context.h"
+#include "tape/capture.h"
 #include "tape/node.h"
 
 #define POISON_ID UINT64_MAX
@@ -38,6 +38,8 @@ tgi_slot *tgi_resolve(tg_context *context, tg_tensor tensor, const char *name) {
                   : tensor.id == POISON_ID    ? "is poisoned: it is the result of a call that failed"
                   : tensor.context != context ? "is foreign: it belongs to another context; tg_copy_to moves a tensor"
                                               : "is stale: it was released, or its scope has ended");
+    else
+        tgi_note_access(tensor, TGI_USES_VALUE);
     return slot;
 }
 

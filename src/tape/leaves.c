@@ -1,4 +1,5 @@
 /* Leaves of the graph, and the gradients that they hold. */
+#include "tape/capture.h"
 #include "tape/compute.h"
 #include "tape/node.h"
 
@@ -48,6 +49,7 @@ bool tg_requires_grad(tg_tensor tensor) {
 }
 
 bool tg_has_grad(tg_tensor leaf) {
+    tgi_note_access(leaf, TGI_READS_GRAD);
     const tgi_slot *slot = tgi_find(leaf);
     return slot && slot->node && slot->node->grad;
 }
@@ -83,6 +85,7 @@ tg_status tg_set_grad(tg_tensor leaf, tg_tensor gradient) {
 }
 
 void tg_zero_grad(tg_tensor leaf) {
+    tgi_note_access(leaf, TGI_CLEARS_GRAD);
     const tgi_slot *slot = tgi_find(leaf);
     if (!slot && tgi_enter(leaf.context, "zero_grad"))
         tgi_resolve(leaf.context, leaf, "the tensor");
