@@ -1,0 +1,28 @@
+tapegrad_add_test(cuda_loading SOURCES test_loading.c)
+target_compile_definitions(test_cuda_loading PRIVATE MODULE_IS_BUILT=$<BOOL:${TAPEGRAD_CUDA}>)
+if(NOT TAPEGRAD_CUDA)
+  return()
+endif()
+add_subdirectory(emulator)
+
+add_library(cuda_support OBJECT cuda_support.c trainer.c)
+target_link_libraries(cuda_support PUBLIC test_support)
+target_include_directories(cuda_support PUBLIC
+  ${PROJECT_SOURCE_DIR}/src $<TARGET_PROPERTY:tapegrad_cuda_host,INTERFACE_INCLUDE_DIRECTORIES>)
+
+set(module ${PROJECT_SOURCE_DIR}/src/cuda)
+tapegrad_add_test(cuda_descriptors SOURCES test_descriptors.c ${module}/descriptors.c
+  LIBRARIES cuda_support ${CUDNN_LIBRARY})
+tapegrad_add_test(cuda_plan_cache SOURCES test_plan_cache.c ${module}/plan_cache.c
+  LIBRARIES cuda_support tapegrad_backend)
+
+# These run on a GPU, or report "skipped", and once more on the emulated device.
+foreach(name kernels steps)
+  tapegrad_add_test(gpu_${name} SOURCES test_${name}.c LIBRARIES cuda_support)
+  set_tests_properties(gpu_${name} PROPERTIES SKIP_RETURN_CODE 77)
+  add_test(NAME emulated_${name} COMMAND test_gpu_${name} --emulated)
+endforeach()
+tapegrad_add_test(emulated_host_code SOURCES test_host_code.c LIBRARIES cuda_support ${CMAKE_DL_LIBS}
+  ARGUMENTS --emulated)
+set_tests_properties(emulated_kernels emulated_steps emulated_host_code PROPERTIES
+  ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/lib/emulated)

@@ -1,0 +1,61 @@
+/*
+ * A stand-in for the CUDA runtime, cuBLAS and cuDNN, on which the real module's host code and kernel bodies run with no
+ * GPU. It is as unforgiving as their manuals allow: work runs only when the host waits for it, the host cannot touch
+ * device memory, fresh and freed memory hold NaNs, and a misuse aborts. It says nothing about a real GPU's speed,
+ * compiler or libraries.
+ */
+#ifndef TESTS_CUDA_EMULATOR_EMULATOR_H
+#define TESTS_CUDA_EMULATOR_EMULATOR_H
+
+#include "cuda/kernels/list.h"
+#include "math/element.h"
+
+/* What tests see and steer, under the symbol "emulated_device". */
+typedef struct emulator_state {
+    uint64_t calls, waits, allocations, launches, replays, products, plans, executions[5];
+    int64_t live_objects;
+    uint64_t failing_call; /* the value of `calls` at which a call fails */
+    uint64_t used_bytes, capacity;
+    bool refuses_capture;
+} emulator_state;
+
+extern emulator_state emulated_device;
+
+/* Every emulated call holds one lock, and returns `failure` if its turn to fail has come. */
+bool lock_device(void);
+void unlock_device(const bool *failing);
+#define API_CALL(failure)                                                                                              \
+    __attribute__((cleanup(unlock_device))) const bool failing = lock_device();                                        \
+    if (failing)                                                                                                       \
+    return failure
+/* For the calls that free something. */
+#define INFALLIBLE_CALL __attribute__((cleanup(unlock_device), unused)) const bool failing = lock_device()
+
+void misuse(const char *rule, const char *file, int line) __attribute__((noreturn));
+#define REQUIRE(rule) ((rule) ? (void)0 : misuse(#rule, __FILE__, __LINE__))
+
+/* Zeroed memory that counts as a live object. */
+void *new_object(size_t bytes);
+void delete_object(void *object);
+
+void set_device_memory_open(bool open);
+bool is_device_memory(const void *data, size_t bytes);
+bool is_pinned(const void *data);
+bool thread_is_capturing(void);
+
+/* Copies the payload. `cost` advances the device's clock, and `uses`, if given, counts the copies that may yet run. */
+struct CUstream_st;
+void enqueue(struct CUstream_st *stream, void (*run)(const void *payload), const void *payload, size_t bytes,
+             uint64_t cost, int *uses);
+
+/* What stands for a kernel's device function. */
+typedef struct emulated_kernel {
+    void (*run_block)(const void *arguments, uint32_t index, tgi_teams teams);
+    size_t argument_bytes;
+} emulated_kernel;
+
+static inline double rounded_to_tf32(double value) {
+    return tgi_bits_float((tgi_float_bits((float)value) + 0x1000) & 0xffffe000U);
+}
+
+#endif

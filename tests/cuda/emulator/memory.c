@@ -1,0 +1,108 @@
+/* The emulated device's memory, and pinned host memory. */
+#include "emulator.h"
+#include <cuda_runtime_api.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Addresses are never reused, and each allocation has a header before it and a guard after it. */
+enum { GRAIN = 256, POISON = 0xff, POISONED_BYTES = 1 << 18 };
+#define ARENA_BYTES ((size_t)1 << 38)
+
+typedef struct pinned {
+    struct pinned *next;
+    size_t bytes;
+    char data[];
+} pinned;
+
+static unsigned char *arena;
+static size_t arena_used;
+static pinned *pinned_blocks;
+
+static void set_open(const unsigned char *begin, size_t bytes, bool open) {
+    size_t before = (size_t)(begin - arena) % (size_t)sysconf(_SC_PAGESIZE);
+    REQUIRE(mprotect((void *)(begin - before), before + bytes, open ? PROT_READ | PROT_WRITE : PROT_NONE) == 0);
+}
+
+void set_device_memory_open(bool open) {
+    if (arena)
+        set_open(arena, arena_used, open);
+}
+
+bool is_device_memory(const void *data, size_t bytes) {
+    return arena && (uintptr_t)data >= (uintptr_t)arena && (uintptr_t)data + bytes <= (uintptr_t)arena + arena_used;
+}
+
+cudaError_t cudaMalloc(void **devPtr, size_t size) {
+    API_CALL(cudaErrorMemoryAllocation);
+    REQUIRE(!thread_is_capturing());
+    if (size > emulated_device.capacity - emulated_device.used_bytes)
+        return cudaErrorMemoryAllocation;
+    if (!arena)
+        arena = mmap(NULL, ARENA_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    unsigned char *header = arena + arena_used;
+    size_t extent = tgi_round_up(size, GRAIN) + 2 * GRAIN;
+    arena_used += extent;
+    REQUIRE(arena != MAP_FAILED && arena_used <= ARENA_BYTES);
+    set_open(header, extent, true);
+    memset(header, POISON, tgi_min(extent, POISONED_BYTES));
+    memset(header + extent - 2 * GRAIN, POISON, 2 * GRAIN);
+    memcpy(header, &size, sizeof size);
+    set_open(header, extent, false);
+    emulated_device.allocations++;
+    emulated_device.live_objects++;
+    emulated_device.used_bytes += size;
+    *devPtr = header + GRAIN;
+    return cudaSuccess;
+}
+
+cudaError_t cudaFree(void *devPtr) {
+    INFALLIBLE_CALL;
+    if (!devPtr)
+        return cudaSuccess;
+    REQUIRE(!thread_is_capturing() && is_device_memory(devPtr, 0));
+    unsigned char *data = devPtr;
+    size_t size;
+    set_open(data - GRAIN, GRAIN, true);
+    memcpy(&size, data - GRAIN, sizeof size);
+    REQUIRE(size != SIZE_MAX); /* freed twice */
+    set_open(data, size + GRAIN, true);
+    for (size_t i = 0; i < GRAIN / 2; i++)
+        REQUIRE(data[size + i] == POISON && *(data - 1 - i) == POISON);
+    memset(data - GRAIN, POISON, GRAIN + tgi_min(size, POISONED_BYTES));
+    set_open(data - GRAIN, size + 2 * GRAIN, false);
+    emulated_device.live_objects--;
+    emulated_device.used_bytes -= size;
+    return cudaSuccess;
+}
+
+bool is_pinned(const void *data) {
+    const pinned *block = pinned_blocks;
+    while (block && (uintptr_t)data - (uintptr_t)block->data >= block->bytes)
+        block = block->next;
+    return block != NULL;
+}
+
+cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned flags) {
+    API_CALL(cudaErrorMemoryAllocation);
+    REQUIRE(!thread_is_capturing() && !(flags & cudaHostAllocWriteCombined));
+    pinned *block = new_object(sizeof *block + size);
+    *block = (pinned){pinned_blocks, size};
+    pinned_blocks = block;
+    *pHost = block->data;
+    return cudaSuccess;
+}
+
+cudaError_t cudaFreeHost(void *ptr) {
+    INFALLIBLE_CALL;
+    if (!ptr)
+        return cudaSuccess;
+    pinned **link = &pinned_blocks;
+    while (*link && (*link)->data != ptr)
+        link = &(*link)->next;
+    pinned *block = *link;
+    REQUIRE(block);
+    *link = block->next;
+    delete_object(block);
+    return cudaSuccess;
+}

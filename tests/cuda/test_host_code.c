@@ -1,0 +1,209 @@
+/* What the module asks of the device, and how it takes a failure. Only the emulated device can show these. */
+#include "emulator/emulator.h"
+#include "trainer.h"
+#include <dlfcn.h>
+
+enum { CONV_FORWARD, CONV_DATA, CONV_FILTER, AVERAGE_FORWARD, AVERAGE_BACKWARD };
+
+static emulator_state *device;
+
+/* Every test starts with a sound device and fresh counters, and must leave nothing on it. */
+static int reset_device(void **state) {
+    (void)state;
+    *device = (emulator_state){.capacity = (uint64_t)1 << 30};
+    return 0;
+}
+
+static int check_for_leaks(void **state) {
+    (void)state;
+    return device->live_objects ? -1 : 0;
+}
+
+static double step_loss(trainer *self) {
+    tg_scope scope = tg_scope_begin(self->context);
+    double loss = tg_item(trainer_run(self, 4));
+    tg_scope_end(scope);
+    return loss;
+}
+
+static void a_steady_step_is_one_graph_with_no_wait_or_allocation(void **state) {
+    (void)state;
+    trainer self;
+    trainer_open(&self, TG_CONTEXT(.device = "cuda"), learn);
+    step_loss(&self);
+    step_loss(&self);
+    emulator_state before = *device;
+    for (int run = 0; run < 10; run++)
+        tg_release(trainer_run(&self, 4));
+    assert_int_equal(device->replays - before.replays, 10);
+    assert_int_equal(device->launches - before.launches, 10 * 3); /* two inputs and the result */
+    assert_int_equal(device->waits, before.waits);
+    assert_int_equal(device->allocations, before.allocations);
+    trainer_close(&self);
+}
+
+static void without_a_graph_the_plans_and_the_memory_are_reused(void **state) {
+    (void)state;
+    trainer self;
+    device->refuses_capture = true;
+    trainer_open(&self, TG_CONTEXT(.device = "cuda"), learn);
+    for (int run = 0; run < 10; run++)
+        step_loss(&self);
+    emulator_state before = *device;
+    tg_release(trainer_run(&self, 4));
+    assert_ok(self.context);
+    assert_int_equal(self.calls, 11);
+    assert_int_equal(device->plans, before.plans);
+    assert_int_equal(device->waits, before.waits);
+    assert_int_equal(device->allocations, before.allocations);
+    assert_int_equal(device->products - before.products, 3);
+    for (int kind = CONV_FORWARD; kind <= AVERAGE_BACKWARD; kind++)
+        assert_int_equal(device->executions[kind] - before.executions[kind], kind != CONV_DATA);
+    trainer_close(&self);
+}
+
+static void strict_mode_uses_no_library(void **state) {
+    (void)state;
+    trainer self;
+    trainer_open(&self, TG_CONTEXT(.device = "cuda", .strict = true), learn);
+    assert_true(isfinite(step_loss(&self)));
+    assert_int_equal(device->plans + device->products, 0);
+    trainer_close(&self);
+}
+
+static void tf32_is_used_only_when_allowed(void **state) {
+    (void)state;
+    for (int allowed = 0; allowed < 2; allowed++) {
+        tg_context *context = test_context(TG_CONTEXT(.device = "cuda", .allow_tf32 = allowed));
+        tg_tensor x = tg_full(context, TG_F32, TG_DIMS(1, 1, 1), 1 + 0x1p-20), one = tg_full_like(x, 1);
+        assert_values(tg_conv(x, one, TG_NONE, NULL), allowed ? 1 : 1 + 0x1p-20);
+        assert_values(tg_matmul(x, one), allowed ? 1 : 1 + 0x1p-20);
+        tg_context_destroy(context);
+    }
+}
+
+/* The emulated clock charges cuDNN a fixed time, and our kernels one tick per block. */
+static void autotuning_keeps_the_faster_of_cudnn_and_our_kernel(void **state) {
+    (void)state;
+    tg_context *context = test_context(TG_CONTEXT(.device = "cuda", .autotune = true));
+    for (int64_t length = 10; length <= 50000; length *= 5000) {
+        tg_tensor x = tg_ones(context, TG_F32, TG_DIMS(1, length)), weight = tg_ones(context, TG_F32, TG_DIMS(1, 1, 2));
+        tg_conv(x, weight, TG_NONE, NULL);
+        uint64_t before = device->executions[CONV_FORWARD];
+        assert_values(tg_mean(tg_conv(x, weight, TG_NONE, NULL), TG_NO_DIMS, false), 2);
+        assert_int_equal(device->executions[CONV_FORWARD] - before, length > 10);
+    }
+    tg_context_destroy(context);
+}
+
+static void uploads_do_not_wait_and_the_host_may_reuse_its_array(void **state) {
+    (void)state;
+    enum { COUNT = 700001, UPLOADS = 5 };
+    tg_context *context = test_context(TG_CONTEXT(.device = "cuda"));
+    float *host = malloc(COUNT * sizeof *host);
+    for (int round = 0; round < 3; round++) {
+        tg_tensor tensors[UPLOADS];
+        uint64_t waits = device->waits;
+        for (int upload = 0; upload < UPLOADS; upload++) {
+            for (int i = 0; i < COUNT; i++)
+                host[i] = (float)(i + upload + round);
+            tensors[upload] = tg_from_host(context, TG_F32, TG_DIMS(COUNT), host);
+        }
+        assert_int_equal(device->waits, waits);
+        for (int upload = 0, wrong = 0; upload < UPLOADS; upload++) {
+            assert_int_equal(tg_read(tensors[upload], TG_F32, host, COUNT), TG_OK);
+            for (int i = 0; i < COUNT; i++)
+                wrong += host[i] != (float)(i + upload + round);
+            assert_int_equal(wrong, 0);
+        }
+    }
+    free(host);
+    tg_context_destroy(context);
+}
+
+static void a_full_device_gives_up_its_cache_and_then_a_recoverable_error(void **state) {
+    (void)state;
+    device->capacity = 1 << 20;
+    tg_context *context = test_context(TG_CONTEXT(.device = "cuda"));
+    tg_release(tg_ones(context, TG_F32, TG_DIMS(200000)));
+    tg_tensor held = tg_ones(context, TG_F32, TG_DIMS(150000));
+    assert_ok(context);
+    tg_neg(held);
+    assert_error(context, TG_ERROR_MEMORY, "neg", "out of memory", "cuda:0");
+    assert_values(tg_sum(held, TG_NO_DIMS, false), 150000);
+    tg_context_destroy(context);
+}
+
+/* A step runs under any limit that the plain function runs under, with or without a graph. */
+static void capturing_never_makes_a_step_run_out_of_memory(void **state) {
+    (void)state;
+    int ran = 0, replayed = 0;
+    for (size_t limit = 8192; limit < 65536; limit += 1024) {
+        bool works[2];
+        for (int captured = 0; captured < 2; captured++) {
+            trainer self;
+            trainer_open(&self, TG_CONTEXT(.device = "cuda", .memory_limit = limit - !captured * 2048), learn);
+            if (!captured) {
+                tg_step_destroy(self.step);
+                self.step = NULL;
+            }
+            works[captured] = isfinite(step_loss(&self) + step_loss(&self) + step_loss(&self));
+            replayed += works[captured] && self.calls == 1;
+            trainer_close(&self);
+        }
+        assert_true(works[1] || !works[0]);
+        ran += works[1];
+    }
+    assert_true(replayed > 0 && ran > replayed);
+}
+
+static tg_status train_briefly(bool autotune, double losses[2]) {
+    trainer self;
+    trainer_open(&self, TG_CONTEXT(.device = "cuda", .autotune = autotune), learn);
+    losses[0] = step_loss(&self);
+    losses[1] = step_loss(&self);
+    tg_status status = tg_error_status(self.context);
+    assert_true(status == TG_OK || *tg_error(self.context));
+    trainer_close(&self);
+    return status;
+}
+
+/* Each call of CUDA, cuBLAS and cuDNN fails in turn: that is an error, or else the results are right. */
+static void no_failed_call_goes_unnoticed(void **state) {
+    for (int autotune = 0; autotune < 2; autotune++) {
+        double want[2], got[2];
+        reset_device(state);
+        assert_int_equal(train_briefly(autotune, want), TG_OK);
+        uint64_t calls = device->calls, errors = 0, stride = autotune ? 23 : 3;
+        for (uint64_t call = 1; call <= calls; call += call < 40 ? 1 : stride) {
+            reset_device(state);
+            device->failing_call = call;
+            tg_status status = train_briefly(autotune, got);
+            assert_int_equal(device->live_objects, 0);
+            assert_true(status == TG_OK || status == TG_ERROR_DEVICE || status == TG_ERROR_MEMORY);
+            errors += status != TG_OK;
+            for (int i = 0; status == TG_OK && i < 2; i++)
+                assert_near(got[i], want[i], 1e-4);
+        }
+        assert_true(errors > calls / stride / 4);
+    }
+}
+
+#define DEVICE_TEST(test) cmocka_unit_test_setup_teardown(test, reset_device, check_for_leaks)
+
+int main(int argc, char **argv) {
+    require_device(argc, argv);
+    device = dlsym(dlopen("libtapegrad-cuda.so", RTLD_NOW), "emulated_device");
+    const struct CMUnitTest tests[] = {
+        DEVICE_TEST(a_steady_step_is_one_graph_with_no_wait_or_allocation),
+        DEVICE_TEST(without_a_graph_the_plans_and_the_memory_are_reused),
+        DEVICE_TEST(strict_mode_uses_no_library),
+        DEVICE_TEST(tf32_is_used_only_when_allowed),
+        DEVICE_TEST(autotuning_keeps_the_faster_of_cudnn_and_our_kernel),
+        DEVICE_TEST(uploads_do_not_wait_and_the_host_may_reuse_its_array),
+        DEVICE_TEST(a_full_device_gives_up_its_cache_and_then_a_recoverable_error),
+        DEVICE_TEST(capturing_never_makes_a_step_run_out_of_memory),
+        DEVICE_TEST(no_failed_call_goes_unnoticed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,189 @@
+/* Results and gradients on CUDA against the CPU's, at sizes that reach every tuned kernel and library path. */
+#include "cuda_support.h"
+
+enum { MOST_INPUTS = 3 };
+
+typedef struct sample {
+    tg_tensor (*run)(const struct sample *self, const tg_tensor *in);
+    tg_dims shapes[MOST_INPUTS]; /* a rank of 0 ends them */
+    bool transcendental;
+    int axis;
+    tg_conv_options conv;
+    tg_pool_options pool;
+} sample;
+
+typedef struct mode {
+    bool strict, autotune;
+} mode;
+
+/* The result and then the gradients, in `home`. */
+static size_t evaluate(tg_context *context, tg_context *home, const sample *s, tg_dtype dtype, tg_tensor *results) {
+    tg_tensor in[MOST_INPUTS] = {0};
+    size_t count = 0;
+    for (; count < MOST_INPUTS && s->shapes[count].count; count++)
+        in[count] = tg_set_requires_grad(tg_uniform(context, dtype, s->shapes[count], -1, 1, count), true);
+    results[0] = s->run(s, in);
+    tg_tensor cotangent = tg_uniform(context, tg_dtype_of(results[0]), tg_shape(results[0]), -1, 1, 9);
+    tg_gradients(results[0], in, results + 1, count, TG_BACKWARD(.cotangent = cotangent));
+    for (size_t i = 0; i <= count; i++)
+        results[i] = tg_copy_to(home, results[i]);
+    assert_ok(context);
+    return count + 1;
+}
+
+static void compare(void **state, const sample *samples, size_t count) {
+    static const double tolerances[] = {[TG_F32] = 1e-4, [TG_F64] = 1e-11, [TG_F16] = 4e-3, [TG_BF16] = 3e-2};
+    const mode *m = *state;
+    tg_context *cpu = test_context(TG_CONTEXT(.device = "cpu", .strict = true, .threads = 1));
+    tg_context *cuda = test_context(TG_CONTEXT(.device = "cuda", .strict = m->strict, .autotune = m->autotune));
+    for (size_t i = 0; i < 4 * count; i++) {
+        tg_dtype dtype = (tg_dtype)(i % 4);
+        tg_scope on_cpu = tg_scope_begin(cpu), on_cuda = tg_scope_begin(cuda);
+        tg_tensor want[MOST_INPUTS + 1], got[MOST_INPUTS + 1];
+        evaluate(cpu, cpu, &samples[i / 4], dtype, want);
+        for (size_t r = evaluate(cuda, cpu, &samples[i / 4], dtype, got); r--;) {
+            if (m->strict && !samples[i / 4].transcendental)
+                assert_same_bits(got[r], want[r]);
+            else
+                assert_close(got[r], want[r], tolerances[dtype]);
+        }
+        tg_scope_end(on_cpu);
+        tg_scope_end(on_cuda);
+    }
+    tg_context_destroy(cuda);
+    tg_context_destroy(cpu);
+}
+
+#define RUN(name, expression)                                                                                          \
+    static tg_tensor name(const sample *s, const tg_tensor *in) {                                                      \
+        (void)s;                                                                                                       \
+        return expression;                                                                                             \
+    }
+
+static tg_tensor classes_for(tg_tensor logits) {
+    return tg_uniform(logits.context, TG_I64, TG_DIMS(tg_size(logits, 0)), 0, (double)tg_size(logits, 1), 5);
+}
+
+RUN(arithmetic, tg_div(tg_mul(in[0], in[1]), tg_sqrt(tg_shift(tg_abs(in[0]), 1))))
+RUN(subnormals, tg_scale(tg_scale(in[0], 1e-20), 1e-20))
+RUN(gelu, tg_gelu(in[0]))
+RUN(transpose, tg_transpose(in[0], s->axis, -1))
+RUN(slice, tg_slice(in[0], 0, 3, 1000, 1))
+RUN(sum, tg_mean(in[0], TG_DIMS(s->axis), false))
+RUN(softmax, tg_softmax(in[0], -1))
+RUN(smoothed_loss, tg_cross_entropy(in[0], classes_for(in[0]), TG_LOSS(.label_smoothing = 0.1)))
+RUN(layer_norm, tg_layer_norm(in[0], in[1], in[2], NULL))
+RUN(batch_norm, tg_batch_norm(in[0], in[1], in[2], TG_NONE, TG_NONE, NULL))
+RUN(matmul, tg_matmul(in[0], in[1]))
+RUN(linear, tg_linear(in[0], in[1], in[2], TG_LINEAR(.activation = TG_TANH)))
+RUN(conv, tg_conv(in[0], in[1], in[2], &s->conv))
+RUN(conv_transpose, tg_conv_transpose(in[0], in[1], in[2], &s->conv))
+RUN(max_pool, tg_max_pool(in[0], &s->pool))
+RUN(avg_pool, tg_avg_pool(in[0], &s->pool))
+RUN(adaptive_avg_pool, tg_adaptive_avg_pool(in[0], &s->pool))
+RUN(dropout, tg_dropout(in[0], 0.25, 7, TG_NONE))
+
+static void elementwise_ops_and_copies(void **state) {
+    const sample samples[] = {
+        {arithmetic, {TG_DIMS(1027), TG_DIMS(1027)}},
+        {arithmetic, {TG_DIMS(5, 7, 38), TG_DIMS(7, 1)}},
+        {arithmetic, {TG_DIMS(33, 6), TG_DIMS(6)}},
+        {subnormals, {TG_DIMS(40)}},
+        {gelu, {TG_DIMS(1030)}, .transcendental = true},
+        {transpose, {TG_DIMS(3, 70, 33)}, .axis = 1},
+        {transpose, {TG_DIMS(17, 3, 64)}, .axis = 0},
+        {slice, {TG_DIMS(1003)}},
+        {dropout, {TG_DIMS(999)}},
+    };
+    compare(state, samples, COUNT_OF(samples));
+}
+
+static void reductions(void **state) {
+    const sample samples[] = {
+        {sum, {TG_DIMS(70001)}},
+        {sum, {TG_DIMS(300, 63)}, .axis = 1},
+        {sum, {TG_DIMS(2, 1300, 5)}, .axis = 1},
+        {sum, {TG_DIMS(70, 300)}},
+        {softmax, {TG_DIMS(3, 1500)}, .transcendental = true},
+        {softmax, {TG_DIMS(130, 10)}, .transcendental = true},
+        {smoothed_loss, {TG_DIMS(70, 300)}, .transcendental = true},
+        {layer_norm, {TG_DIMS(19, 700), TG_DIMS(700), TG_DIMS(700)}},
+        {batch_norm, {TG_DIMS(9, 5, 31, 29), TG_DIMS(5), TG_DIMS(5)}},
+        {batch_norm, {TG_DIMS(300, 70), TG_DIMS(70), TG_DIMS(70)}},
+    };
+    compare(state, samples, COUNT_OF(samples));
+}
+
+static void products(void **state) {
+    const sample samples[] = {
+        {matmul, {TG_DIMS(33, 70), TG_DIMS(70, 9)}},
+        {matmul, {TG_DIMS(3, 1, 5, 7), TG_DIMS(4, 7, 6)}},
+        {matmul, {TG_DIMS(6, 1), TG_DIMS(1, 5)}},
+        {matmul, {TG_DIMS(2, 9, 4), TG_DIMS(4)}},
+        {matmul, {TG_DIMS(3, 0), TG_DIMS(0, 4)}},
+        {linear, {TG_DIMS(17, 40), TG_DIMS(11, 40), TG_DIMS(11)}, .transcendental = true},
+    };
+    compare(state, samples, COUNT_OF(samples));
+}
+
+static void convolutions(void **state) {
+    const tg_conv_options strided = *TG_CONV(.stride = TG_DIMS(2), .padding = TG_DIMS(1));
+    const sample samples[] = {
+        {conv, {TG_DIMS(5, 1, 28, 27), TG_DIMS(6, 1, 3, 3), TG_DIMS(6)}, .conv = *TG_CONV(.padding = TG_DIMS(2))},
+        {conv, {TG_DIMS(2, 8, 9, 8), TG_DIMS(16, 8, 3, 2)}, .conv = strided},
+        {conv, {TG_DIMS(2, 8, 7, 5), TG_DIMS(8, 1, 3, 3)}, .conv = *TG_CONV(.groups = 8, .padding = TG_DIMS(1))},
+        {conv, {TG_DIMS(3, 6, 40), TG_DIMS(10, 3, 5), TG_DIMS(10)}, .conv = *TG_CONV(.groups = 2)},
+        {conv, {TG_DIMS(2, 3, 5, 6, 7), TG_DIMS(4, 3, 2, 3, 2)}, .conv = strided},
+        {conv, {TG_DIMS(2, 3, 9, 9), TG_DIMS(5, 3, 2, 2)}, .conv = *TG_CONV(.dilation = TG_DIMS(2, 1))},
+        {conv, {TG_DIMS(2, 3, 9, 9), TG_DIMS(5, 3, 2, 2)}, .conv = *TG_CONV(.dilation = TG_DIMS(1, 3))},
+        {conv_transpose, {TG_DIMS(2, 6, 5, 7), TG_DIMS(6, 4, 4, 4), TG_DIMS(4)}, .conv = strided},
+        {conv_transpose,
+         {TG_DIMS(2, 4, 6), TG_DIMS(4, 3, 3), TG_DIMS(6)},
+         .conv = *TG_CONV(.groups = 2, .dilation = TG_DIMS(2), .output_padding = TG_DIMS(1))},
+    };
+    compare(state, samples, COUNT_OF(samples));
+}
+
+static void pools(void **state) {
+    const tg_dims image = TG_DIMS(2, 5, 12, 9), window = TG_DIMS(3, 3), one = TG_DIMS(1), two = TG_DIMS(2);
+    const sample samples[] = {
+        {max_pool, {image}, .pool = *TG_POOL(.kernel = TG_DIMS(2, 2), .ceil_mode = true)},
+        {max_pool, {image}, .pool = *TG_POOL(.kernel = window, .stride = two, .padding = one)},
+        {avg_pool, {image}, .pool = *TG_POOL(.kernel = window, .stride = two, .padding = one)},
+        {avg_pool, {image}, .pool = *TG_POOL(.kernel = window, .stride = two, .padding = one, .exclude_pad = true)},
+        {avg_pool, {image}, .pool = *TG_POOL(.kernel = window, .stride = two, .ceil_mode = true)},
+        {avg_pool, {image}, .pool = *TG_POOL(.kernel = TG_DIMS(2, 2, 2))},
+        {adaptive_avg_pool, {image}, .pool = *TG_POOL(.output = TG_DIMS(3, 1))},
+        {adaptive_avg_pool, {image}, .pool = *TG_POOL(.output = TG_DIMS(3, 2))},
+    };
+    compare(state, samples, COUNT_OF(samples));
+}
+
+static void the_first_bad_index_is_reported_at_the_next_read(void **state) {
+    (void)state;
+    tg_context *cuda = test_context(TG_CONTEXT(.device = "cuda"));
+    tg_tensor picked = tg_index_select(tg_zeros(cuda, TG_F32, TG_DIMS(300)), tg_arange(cuda, TG_I64, 0, 1000, 1), 0);
+    assert_ok(cuda);
+    tg_item(tg_sum(picked, TG_NO_DIMS, false));
+    assert_error(cuda, TG_ERROR_ARGUMENT, "index_select", "index 300 is outside");
+    assert_int_equal(tg_synchronize(cuda), TG_OK);
+    tg_context_destroy(cuda);
+}
+
+#define IN_MODE(test, mode) ((struct CMUnitTest){#test " (" #mode ")", test, .initial_state = &mode})
+#define IN_BOTH_MODES(test) IN_MODE(test, usual), IN_MODE(test, strict)
+
+int main(int argc, char **argv) {
+    require_device(argc, argv);
+    static mode usual, strict = {.strict = true}, autotuned = {.autotune = true};
+    const struct CMUnitTest tests[] = {
+        IN_BOTH_MODES(elementwise_ops_and_copies),
+        IN_BOTH_MODES(reductions),
+        IN_BOTH_MODES(products),
+        IN_BOTH_MODES(convolutions),
+        IN_MODE(convolutions, autotuned),
+        IN_BOTH_MODES(pools),
+        cmocka_unit_test(the_first_bad_index_is_reported_at_the_next_read),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
