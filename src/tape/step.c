@@ -70,9 +70,13 @@ static void drop_stale_captures(tg_step *step) {
     step->capture_count = kept;
 }
 
-static tg_tensor call_and_capture(tg_step *step, const tg_tensor *inputs, size_t count) {
-    if (step->capture_count == MOST_CAPTURES)
+static void drop_captures(tg_step *step, uint32_t kept) {
+    while (step->capture_count > kept)
         tgi_capture_destroy(step->captures[--step->capture_count]);
+}
+
+static tg_tensor call_and_capture(tg_step *step, const tg_tensor *inputs, size_t count) {
+    drop_captures(step, MOST_CAPTURES - 1);
     const tg_tensor *copies = inputs;
     tgi_capture *capture = tgi_capture_begin(step->context, inputs, count, &copies);
     tg_tensor result = call(step, copies);
@@ -81,15 +85,7 @@ static tg_tensor call_and_capture(tg_step *step, const tg_tensor *inputs, size_t
     return result;
 }
 
-tg_tensor tg_step_run(tg_step *step, const tg_tensor *inputs, size_t count) {
-    tg_context *context = step ? step->context : NULL;
-    if (!step || !tgi_enter(context, "step_run") || !(inputs || !count || tgi_refuse(context, "the inputs are NULL")))
-        return tg_poison(context);
-    for (size_t i = 0; i < count; i++)
-        if (!tgi_resolve(context, inputs[i], "an input"))
-            return tg_poison(context);
-    if (!may_capture(context, inputs, count))
-        return call(step, inputs);
+static tg_tensor replay_or_call(tg_step *step, const tg_tensor *inputs, size_t count) {
     drop_stale_captures(step);
     for (uint32_t i = 0; i < step->capture_count; i++) {
         if (tgi_capture_fits(step->captures[i], inputs, count)) {
@@ -103,13 +99,30 @@ tg_tensor tg_step_run(tg_step *step, const tg_tensor *inputs, size_t count) {
                                                                         : call(step, inputs);
 }
 
+tg_tensor tg_step_run(tg_step *step, const tg_tensor *inputs, size_t count) {
+    tg_context *context = step ? step->context : NULL;
+    if (!step || !tgi_enter(context, "step_run") || !(inputs || !count || tgi_refuse(context, "the inputs are NULL")))
+        return tg_poison(context);
+    for (size_t i = 0; i < count; i++)
+        if (!tgi_resolve(context, inputs[i], "an input"))
+            return tg_poison(context);
+    if (!may_capture(context, inputs, count))
+        return call(step, inputs);
+    tg_tensor result = replay_or_call(step, inputs, count);
+    if (context->status == TG_ERROR_MEMORY) { /* a retry then needs no more than the function does */
+        drop_captures(step, 0);
+        step->misses = PATIENCE;
+    }
+    return result;
+}
+
 void tg_invalidate_steps(tg_context *context) {
     if (context)
         context->step_epoch++;
 }
 
 void tg_step_destroy(tg_step *step) {
-    for (uint32_t i = 0; step && i < step->capture_count; i++)
-        tgi_capture_destroy(step->captures[i]);
+    if (step)
+        drop_captures(step, 0);
     tg_free(step);
 }

@@ -7,6 +7,7 @@ add_subdirectory(emulator)
 
 add_library(cuda_support OBJECT cuda_support.c trainer.c)
 target_link_libraries(cuda_support PUBLIC test_support)
+target_compile_options(cuda_support PUBLIC -Wno-missing-field-initializers)
 target_include_directories(cuda_support PUBLIC
   ${PROJECT_SOURCE_DIR}/src $<TARGET_PROPERTY:tapegrad_cuda_host,INTERFACE_INCLUDE_DIRECTORIES>)
 

@@ -134,27 +134,40 @@ static void a_full_device_gives_up_its_cache_and_then_a_recoverable_error(void *
     tg_context_destroy(context);
 }
 
-/* A step runs under any limit that the plain function runs under, with or without a graph. */
-static void capturing_never_makes_a_step_run_out_of_memory(void **state) {
-    (void)state;
-    int ran = 0, replayed = 0;
-    for (size_t limit = 8192; limit < 65536; limit += 1024) {
-        bool works[2];
-        for (int captured = 0; captured < 2; captured++) {
-            trainer self;
-            trainer_open(&self, TG_CONTEXT(.device = "cuda", .memory_limit = limit - !captured * 2048), learn);
-            if (!captured) {
-                tg_step_destroy(self.step);
-                self.step = NULL;
-            }
-            works[captured] = isfinite(step_loss(&self) + step_loss(&self) + step_loss(&self));
-            replayed += works[captured] && self.calls == 1;
-            trainer_close(&self);
-        }
-        assert_true(works[1] || !works[0]);
-        ran += works[1];
+/* The losses of three steps, of which `retries` may be tried again. */
+static double losses_under(size_t limit, bool captured, int retries, int *calls) {
+    trainer self;
+    trainer_open(&self, TG_CONTEXT(.device = "cuda", .memory_limit = limit), learn);
+    if (!captured) {
+        tg_step_destroy(self.step);
+        self.step = NULL;
     }
-    assert_true(replayed > 0 && ran > replayed);
+    double total = 0;
+    for (int done = 0; done < 3; done++) {
+        double loss = step_loss(&self);
+        if (isnan(loss) && retries--) {
+            assert_error(self.context, TG_ERROR_MEMORY, "out of memory");
+            loss = step_loss(&self);
+        }
+        total += loss;
+    }
+    *calls = self.calls;
+    trainer_close(&self);
+    return total;
+}
+
+static void with_one_retry_a_step_fits_wherever_its_function_does(void **state) {
+    (void)state;
+    int replayed = 0, called = 0, refused = 0, calls;
+    for (size_t limit = 8192; limit < 49152; limit += 512) {
+        if (isnan(losses_under(limit, false, 0, &calls))) {
+            refused++;
+        } else {
+            assert_true(isfinite(losses_under(limit, true, 1, &calls)));
+            ++*(calls == 1 ? &replayed : &called);
+        }
+    }
+    assert_true(replayed && called && refused);
 }
 
 static tg_status train_briefly(bool autotune, double losses[2]) {
@@ -202,7 +215,7 @@ int main(int argc, char **argv) {
         DEVICE_TEST(autotuning_keeps_the_faster_of_cudnn_and_our_kernel),
         DEVICE_TEST(uploads_do_not_wait_and_the_host_may_reuse_its_array),
         DEVICE_TEST(a_full_device_gives_up_its_cache_and_then_a_recoverable_error),
-        DEVICE_TEST(capturing_never_makes_a_step_run_out_of_memory),
+        DEVICE_TEST(with_one_retry_a_step_fits_wherever_its_function_does),
         DEVICE_TEST(no_failed_call_goes_unnoticed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

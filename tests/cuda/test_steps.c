@@ -264,7 +264,7 @@ int main(int argc, char **argv) {
         STORY(accumulate, update_every_third, 2),
         STORY(accumulate, alternate_sizes, 4),
         STORY(update_first, NULL, 2),
-        STORY(update_first, hold_a_gradient, 3),
+        STORY(update_first, hold_a_gradient, 4), /* the capture that reads the held one cannot be reused */
         STORY(draw_a_key, NULL, RUNS),
         STORY(keep_a_tensor, NULL, RUNS),
         STORY(add_the_kept, replace_the_kept, 2),

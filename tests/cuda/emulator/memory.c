@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Addresses are never reused, and each allocation has a header before it and a guard after it. */
+/* Addresses are not reused while any is live, and each allocation has a header before it and a guard after it. */
 enum { GRAIN = 256, POISON = 0xff, POISONED_BYTES = 1 << 18 };
 #define ARENA_BYTES ((size_t)1 << 38)
 
@@ -73,6 +73,11 @@ cudaError_t cudaFree(void *devPtr) {
     set_open(data - GRAIN, size + 2 * GRAIN, false);
     emulated_device.live_objects--;
     emulated_device.used_bytes -= size;
+    if (!emulated_device.used_bytes) {
+        REQUIRE(munmap(arena, ARENA_BYTES) == 0);
+        arena = NULL;
+        arena_used = 0;
+    }
     return cudaSuccess;
 }
 
