@@ -10,16 +10,37 @@ typedef struct flag {
     int *number;
 } flag;
 
-static bool is_taken(flag option) { return option.text ? *option.text != NULL : *option.number != 0; }
+enum { MOST_FLAGS = 7 };
 
-static _Noreturn void exit_with_usage(const char *program, const flag *flags, int count, int status) {
+static bool has_value(flag option) { return option.text ? *option.text != NULL : *option.number != 0; }
+
+/* Lists the flags that a program takes, pointing into `values`, and returns their number. */
+static int list_flags(arguments *values, flag flags[MOST_FLAGS]) {
+    const flag known[MOST_FLAGS] = {
+        {"data", "the folder of the data set", &values->data, NULL},
+        {"weights", "the safetensors file to start from", &values->weights, NULL},
+        {"out", "the file to write", &values->out, NULL},
+        {"epochs", "passes over the data", NULL, &values->epochs},
+        {"size", "the side of the images, in pixels", NULL, &values->size},
+        {"device", "cpu, cuda or cuda:N", &values->device, NULL},
+        {"threads", "CPU threads (all)", NULL, &values->threads},
+    };
+    int count = 0;
+    for (int i = 0; i < MOST_FLAGS; i++)
+        if (has_value(known[i]) || known[i].number == &values->threads)
+            flags[count++] = known[i];
+    return count;
+}
+
+static _Noreturn void exit_with_usage(const char *program, arguments defaults, int status) {
     FILE *stream = status ? stderr : stdout;
     fprintf(stream, "usage: %s [options]\n", program);
-    for (const flag *at = flags; at < flags + count; at++) {
+    flag flags[MOST_FLAGS];
+    for (const flag *at = flags, *end = flags + list_flags(&defaults, flags); at < end; at++) {
         fprintf(stream, "  --%-8s %s", at->name, at->help);
-        if (at->text && is_taken(*at))
+        if (at->text)
             fprintf(stream, " (%s)", **at->text ? *at->text : "required");
-        else if (is_taken(*at))
+        else if (has_value(*at))
             fprintf(stream, " (%d)", *at->number);
         fputc('\n', stream);
     }
@@ -42,46 +63,27 @@ static bool set(flag option, const char *program, const char *value) {
 }
 
 arguments parse_arguments(int argc, char **argv, arguments defaults) {
+    defaults.device = "cpu";
     arguments given = defaults;
-    given.device = "cpu";
-    const flag known[] = {
-        {"data", "the folder of the data set", &given.data, NULL},
-        {"weights", "the safetensors file to start from", &given.weights, NULL},
-        {"out", "the file to write", &given.out, NULL},
-        {"epochs", "passes over the data", NULL, &given.epochs},
-        {"size", "the side of the images, in pixels", NULL, &given.size},
-        {"device", "cpu, cuda or cuda:N", &given.device, NULL},
-        {"threads", "CPU threads (all)", NULL, &given.threads},
-    };
-    enum { KNOWN = sizeof known / sizeof *known };
-    flag flags[KNOWN];
-    struct option options[KNOWN + 2] = {{"help", no_argument, NULL, 'h'}};
-    int count = 0;
-    for (int i = 0; i < KNOWN; i++) {
-        if (is_taken(known[i]) || known[i].number == &given.threads) {
-            options[count + 1] = (struct option){known[i].name, required_argument, NULL, count};
-            flags[count++] = known[i];
-        }
-    }
-    const arguments shown = given;
-    int status = -1;
-    for (int found; status < 0 && (found = getopt_long(argc, argv, "h", options, NULL)) != -1;)
+    flag flags[MOST_FLAGS];
+    int count = list_flags(&given, flags);
+    struct option options[MOST_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
+    for (int i = 0; i < count; i++)
+        options[i + 1] = (struct option){flags[i].name, required_argument, NULL, i};
+    for (int found; (found = getopt_long(argc, argv, "h", options, NULL)) != -1;)
         if (found >= count || !set(flags[found], argv[0], optarg))
-            status = found == 'h' ? 0 : 2;
-    if (status < 0 && optind < argc) {
+            exit_with_usage(argv[0], defaults, found == 'h' ? 0 : 2);
+    if (optind < argc) {
         fprintf(stderr, "%s: unexpected argument \"%s\"\n", argv[0], argv[optind]);
-        status = 2;
+        exit_with_usage(argv[0], defaults, 2);
     }
-    for (int i = 0; status < 0 && i < count; i++) {
+    for (int i = 0; i < count; i++) {
         if (flags[i].text && !**flags[i].text) {
             fprintf(stderr, "%s: --%s needs a value\n", argv[0], flags[i].name);
-            status = 2;
+            exit_with_usage(argv[0], defaults, 2);
         }
     }
-    if (status < 0)
-        return given;
-    given = shown;
-    exit_with_usage(argv[0], flags, count, status);
+    return given;
 }
 
 int finish(tg_context *context) {

@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """The layers train as their namesakes do, and a model trained here loads into PyTorch and predicts the same."""
 
+import torch
+
 import peer
 import peer_models
-import torch
 
 torch.manual_seed(0)
 batches = {

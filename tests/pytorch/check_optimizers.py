@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Each optimizer, schedule and treatment of gradients gives PyTorch's losses, rates and weights over 20 steps."""
 
+import torch
+
 import peer
 import peer_models
-import torch
 
 recipes = [peer.Recipe("mlp", optimizer, schedule) for optimizer in peer.OPTIMIZERS for schedule in peer.SCHEDULES]
 recipes += [

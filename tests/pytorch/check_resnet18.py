@@ -3,11 +3,12 @@
 
 from pathlib import Path
 
-import peer
-import peer_models
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
+
+import peer
+import peer_models
 
 weights = Path(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
 model = peer_models.resnet18().eval()
