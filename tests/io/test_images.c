@@ -78,6 +78,24 @@ static void a_damaged_or_oversized_image_is_named(void **state) {
     free(bytes);
 }
 
+static void a_jpeg_of_endless_scans_is_refused(void **state) {
+    const char *path = write_jpeg(test_path("scans.jpg"), (jpeg_sample){1, 1, 1, true, .pixels = (unsigned char[]){0}});
+    char *bytes = test_read_file(path, NULL);
+    char *scan = bytes;
+    while (memcmp(scan, "\xff\xda", 2) != 0)
+        scan++;
+    scan[9] = 0; /* A scan of full precision may come again. */
+    size_t length = 10;
+    while (memcmp(scan + length, "\xff\xc4", 2) != 0)
+        length++;
+    FILE *file = fopen(write_bytes(path, bytes, (size_t)(scan - bytes)), "ab");
+    for (int i = 0; i < 501; i++)
+        fwrite(scan, 1, length, file);
+    fclose(file);
+    free(bytes);
+    assert_unreadable(*state, path, "500 scans");
+}
+
 static const char *write_grey(const char *path, unsigned height, unsigned width, int value) {
     unsigned char rows[64];
     memset(rows, value, sizeof rows);
@@ -172,6 +190,7 @@ int main(void) {
         CONTEXT_TEST(every_kind_of_jpeg_is_read),
         CONTEXT_TEST(a_photograph_is_turned_as_its_exif_says),
         CAPPED_TEST(a_damaged_or_oversized_image_is_named),
+        CONTEXT_TEST(a_jpeg_of_endless_scans_is_refused),
         CONTEXT_TEST(a_folder_as_people_keep_it_is_read),
         CONTEXT_TEST(files_are_decoded_as_they_are_needed),
         CONTEXT_TEST(a_folder_without_classes_or_images_is_named),
