@@ -51,9 +51,6 @@ install(TARGETS tapegrad tapegrad_io tapegrad_static tapegrad_io_static EXPORT t
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/tapegrad TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
-if(TARGET tapegrad_cuda) # The core loads it from its own folder.
-  install(TARGETS tapegrad_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-endif()
 if(TARGET tapegrad_tool)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(tapegrad_tool PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
