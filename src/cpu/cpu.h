@@ -57,6 +57,24 @@ tgi_cpu_kernel tgi_cpu_topk_mask;
 #define TGI_EXPAND_VARIANT(isa, precision, name) TGI_JOIN_VARIANT(isa, precision, name)
 #define VARIANT(name) TGI_EXPAND_VARIANT(TGI_ISA, TGI_PRECISION, name)
 
+/* Defines name_kernel(), which runs name_task() over name_grid(). */
+#define TGI_TASK_KERNEL(name)                                                                                          \
+    static tg_status name##_kernel(tgi_cpu *cpu, const void *job) {                                                    \
+        tgi_parallel_for(cpu, name##_grid(job), name##_task, job);                                                     \
+        return TG_OK;                                                                                                  \
+    }
+
+/* The same with a task that calls name_item(). */
+#define TGI_ITEM_KERNEL(name)                                                                                          \
+    static void name##_task(const void *job, uint64_t begin, uint64_t end, uint32_t worker) {                          \
+        (void)worker;                                                                                                  \
+        for (uint64_t item = begin; item < end; item++)                                                                \
+            name##_item(job, item);                                                                                    \
+    }                                                                                                                  \
+    TGI_TASK_KERNEL(name)
+
+#define TGI_INSTALL_ITEM_KERNEL(name) kernels->run[TGI_KERNEL_##name] = name##_kernel;
+
 /* Enters a variant's kernels in a table. */
 typedef void tgi_cpu_installer(tgi_cpu_kernels *kernels);
 

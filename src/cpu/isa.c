@@ -11,9 +11,11 @@ typedef struct isa {
 static bool always(void) { return true; }
 
 tgi_cpu_installer tgi_portable_f32_install_plain, tgi_portable_f64_install_plain;
+tgi_cpu_installer tgi_portable_f32_install_tuned;
 
 #if defined(__x86_64__)
 tgi_cpu_installer tgi_avx2_f32_install_plain, tgi_avx2_f64_install_plain;
+tgi_cpu_installer tgi_avx2_f32_install_tuned, tgi_avx2_f64_install_tuned, tgi_avx512_f32_install_tuned;
 
 /* Every processor with AVX2 and FMA has F16C too. */
 static bool has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
@@ -23,17 +25,30 @@ static bool has_avx512(void) {
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
 }
 #elif defined(__aarch64__)
+tgi_cpu_installer tgi_neon_f32_install_tuned, tgi_neon_f64_install_tuned;
 #endif
 
 /* The best first. */
 static const isa ISAS[] = {
 #if defined(__x86_64__)
-    {"avx512", has_avx512, {tgi_avx2_f32_install_plain, tgi_avx2_f64_install_plain}, {NULL}},
-    {"avx2", has_avx2, {tgi_avx2_f32_install_plain, tgi_avx2_f64_install_plain}, {NULL}},
+    {"avx512",
+     has_avx512,
+     {tgi_avx2_f32_install_plain, tgi_avx2_f64_install_plain},
+     {tgi_avx512_f32_install_tuned, tgi_avx2_f64_install_tuned}},
+    {"avx2",
+     has_avx2,
+     {tgi_avx2_f32_install_plain, tgi_avx2_f64_install_plain},
+     {tgi_avx2_f32_install_tuned, tgi_avx2_f64_install_tuned}},
 #elif defined(__aarch64__)
-    {"neon", always, {tgi_portable_f32_install_plain, tgi_portable_f64_install_plain}, {NULL}},
+    {"neon",
+     always,
+     {tgi_portable_f32_install_plain, tgi_portable_f64_install_plain},
+     {tgi_neon_f32_install_tuned, tgi_neon_f64_install_tuned}},
 #endif
-    {"portable", always, {tgi_portable_f32_install_plain, tgi_portable_f64_install_plain}, {NULL}},
+    {"portable",
+     always,
+     {tgi_portable_f32_install_plain, tgi_portable_f64_install_plain},
+     {tgi_portable_f32_install_tuned, NULL}},
 };
 
 static void install(tgi_cpu *cpu, const isa *chosen) {

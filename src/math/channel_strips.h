@@ -14,6 +14,7 @@ typedef struct strip {
     uint64_t chunk, column;
     uint64_t begin, end; /* the strip's first element, and the chunk's end */
     uint64_t columns;
+    bool is_whole; /* a caller that knows that no line is short may say so */
 } strip;
 
 typedef struct strip_values {
@@ -33,6 +34,7 @@ TGI_FORCE_INLINE strip strip_of(const tgi_channel_args *a, uint64_t item) {
     s.begin = s.chunk * a->lines * a->width + s.column;
     s.end = tgi_min(a->count, (s.chunk + 1) * a->lines * a->width);
     s.columns = tgi_min(STRIP_COLUMNS, a->width - s.column);
+    s.is_whole = false;
     return s;
 }
 
@@ -49,7 +51,8 @@ TGI_FORCE_INLINE strip strip_of(const tgi_channel_args *a, uint64_t item) {
 
 /* Runs the body for each line of a strip. The array's last line may be short. */
 #define FOR_EACH_STRIP_LINE(line, columns, s, width)                                                                   \
-    for (uint64_t line = (s).begin, columns; line < (s).end && (columns = tgi_min((s).columns, (s).end - line));       \
+    for (uint64_t line = (s).begin, columns;                                                                           \
+         line < (s).end && (columns = (s).is_whole ? (s).columns : tgi_min((s).columns, (s).end - line));              \
          line += (width))
 
 TGI_FORCE_INLINE strip_values strip_load(tgi_array array, uint64_t first, uint64_t columns) {
@@ -78,11 +81,8 @@ TGI_FORCE_INLINE void store_partials(const tgi_channel_args *a, const strip *s, 
     }
 }
 
-TGI_INLINE tgi_grid channel_moments_grid(const tgi_channel_args *a) { return strip_grid(a); }
-
 /* The sums of d and d², where d is the distance from the column's first element in the chunk. */
-TGI_FORCE_INLINE void channel_moments_item(const tgi_channel_args *a, uint64_t item) {
-    strip s = strip_of(a, item);
+TGI_FORCE_INLINE void channel_moments_strip(const tgi_channel_args *a, strip s) {
     strip_values origin = strip_load(a->x, s.begin, s.begin < s.end ? tgi_min(s.columns, s.end - s.begin) : 0);
     strip_values sums = strip_zeros(), squares = strip_zeros();
     FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
@@ -106,10 +106,7 @@ TGI_FORCE_INLINE strip_norm strip_norm_of(const tgi_channel_args *a, const strip
     return norm;
 }
 
-TGI_INLINE tgi_grid channel_normalize_grid(const tgi_channel_args *a) { return strip_grid(a); }
-
-TGI_FORCE_INLINE void channel_normalize_item(const tgi_channel_args *a, uint64_t item) {
-    strip s = strip_of(a, item);
+TGI_FORCE_INLINE void channel_normalize_strip(const tgi_channel_args *a, strip s) {
     strip_norm norm = strip_norm_of(a, &s);
     FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
         FOR_EACH_STRIP_VECTOR (v, n, columns) {
@@ -130,11 +127,8 @@ TGI_FORCE_INLINE real gradient_before_activation(const tgi_channel_args *a, cons
     return activation_grad(a->activation, z, squashes && !a->saved.data ? activate(a->activation, z) : z, g);
 }
 
-TGI_INLINE tgi_grid channel_grad_sums_grid(const tgi_channel_args *a) { return strip_grid(a); }
-
 /* The sums of dz and, if there is an x, of dz·(x − mean). */
-TGI_FORCE_INLINE void channel_grad_sums_item(const tgi_channel_args *a, uint64_t item) {
-    strip s = strip_of(a, item);
+TGI_FORCE_INLINE void channel_grad_sums_strip(const tgi_channel_args *a, strip s) {
     strip_norm norm = strip_norm_of(a, &s);
     strip_values sums = strip_zeros(), products = strip_zeros();
     FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
@@ -152,10 +146,7 @@ TGI_FORCE_INLINE void channel_grad_sums_item(const tgi_channel_args *a, uint64_t
     store_partials(a, &s, &sums, &products);
 }
 
-TGI_INLINE tgi_grid channel_normalize_grad_grid(const tgi_channel_args *a) { return strip_grid(a); }
-
-TGI_FORCE_INLINE void channel_normalize_grad_item(const tgi_channel_args *a, uint64_t item) {
-    strip s = strip_of(a, item);
+TGI_FORCE_INLINE void channel_normalize_grad_strip(const tgi_channel_args *a, strip s) {
     strip_norm norm = strip_norm_of(a, &s);
     strip_values mean = strip_row(a, &s, a->grad_coefficients, TGI_GRAD_MEAN);
     strip_values slope = strip_row(a, &s, a->grad_coefficients, TGI_GRAD_SLOPE);
@@ -168,5 +159,14 @@ TGI_FORCE_INLINE void channel_normalize_grad_item(const tgi_channel_args *a, uin
         }
     }
 }
+
+#define STRIP_ITEM(name)                                                                                               \
+    TGI_INLINE tgi_grid name##_grid(const tgi_channel_args *a) { return strip_grid(a); }                               \
+    TGI_FORCE_INLINE void name##_item(const tgi_channel_args *a, uint64_t item) { name##_strip(a, strip_of(a, item)); }
+
+STRIP_ITEM(channel_moments)
+STRIP_ITEM(channel_normalize)
+STRIP_ITEM(channel_grad_sums)
+STRIP_ITEM(channel_normalize_grad)
 
 #endif

@@ -1,29 +1,11 @@
 /*
- * The arithmetic that the definitions in this folder are written in, with one lane. Define TGI_PRECISION as 32 or 64
- * first; a translation unit has one precision. The CPU's vector header offers the same names with more lanes.
+ * The arithmetic that the definitions in this folder are written in, with one lane. The CPU's vector header
+ * offers the same names with more lanes.
  */
 #ifndef TGI_MATH_SCALAR_H
 #define TGI_MATH_SCALAR_H
 
-#include "math/element.h"
-
-#if TGI_PRECISION == 32
-typedef float scalar;
-#define WIDE_DTYPE TG_F32
-#define LIBM(name) name##f
-#define SLEEF_FUSED(name) Sleef_finz_##name##f1_u10purecfma
-#define SLEEF_GENERIC(name) Sleef_##name##f_u10
-TGI_INLINE scalar load_one(tgi_array array, uint64_t index) { return tgi_load_float(array, index); }
-TGI_INLINE void store_one(tgi_array array, uint64_t index, scalar value) { tgi_store_float(array, index, value); }
-#else
-typedef double scalar;
-#define WIDE_DTYPE TG_F64
-#define LIBM(name) name
-#define SLEEF_FUSED(name) Sleef_finz_##name##d1_u10purecfma
-#define SLEEF_GENERIC(name) Sleef_##name##_u10
-TGI_INLINE scalar load_one(tgi_array array, uint64_t index) { return ((const double *)array.data)[index]; }
-TGI_INLINE void store_one(tgi_array array, uint64_t index, scalar value) { ((double *)array.data)[index] = value; }
-#endif
+#include "math/precision.h"
 
 #ifdef __CUDACC__
 #define TRANSCENDENTAL(name, ...) LIBM(name)(__VA_ARGS__)

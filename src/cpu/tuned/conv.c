@@ -1,0 +1,272 @@
+/*
+ * Convolution and its transpose, as panel products whose rows are positions and whose steps are taps and channels.
+ *
+ * The transpose splits its positions into phases, by their remainder modulo the stride. Each phase is a convolution
+ * of stride 1 with the taps that reach it, so no zero is inserted and no two threads write one element.
+ */
+#include "cpu/tuned/boxes.h"
+
+enum { MOST_PHASES = 4096, BOX_OUTPUTS = (128 << 10) / sizeof(scalar) };
+
+/* One axis of a phase: its positions, and its taps with the source cell that each reads for position 0. */
+typedef struct phase_axis {
+    uint64_t positions, taps, first_tap, tap_step;
+    int64_t first_cell, cell_step;
+} phase_axis;
+
+typedef struct phase {
+    phase_axis axis[BOX_AXES];
+    uint64_t first_written;
+    uint64_t first_step, steps, inner_rows; /* `inner_rows` counts a box's positions behind the cut axis */
+    uint32_t *a_rows, *out_rows;
+} phase;
+
+typedef struct conv_job {
+    const tgi_conv_args *args;
+    bool transposed;
+    boxes boxes;
+    channel_panels panels;
+    tgi_array written;
+    uint64_t written_stride[BOX_AXES]; /* the elements between a phase's positions */
+    uint32_t phase_counts[TGI_SPATIAL];
+    phase *phases;
+    uint64_t phase_count, steps; /* `steps` sums all phases' */
+    uint32_t *a_steps;
+    scalar *packed, *staging;
+} conv_job;
+
+static phase_axis forward_axis(const tgi_windows *w, int i) {
+    return (phase_axis){w->out[i], w->kernel[i], 0, 1, -(int64_t)w->padding[i], w->dilation[i]};
+}
+
+/* The taps that reach the positions `remainder` + j · stride are evenly spaced. */
+static phase_axis transposed_axis(const tgi_windows *w, int i, uint32_t remainder) {
+    int64_t stride = w->stride[i], dilation = w->dilation[i], reach = (int64_t)remainder + w->padding[i];
+    phase_axis axis = {.positions = tgi_ceil_div(w->in[i] - remainder, w->stride[i]), .tap_step = 1};
+    for (int64_t tap = 0; tap < w->kernel[i]; tap++, reach -= dilation) {
+        if (reach % stride)
+            continue;
+        if (axis.taps == 0) {
+            axis.first_tap = (uint64_t)tap;
+            axis.first_cell = reach / stride;
+        } else if (axis.taps == 1) {
+            axis.tap_step = (uint64_t)tap - axis.first_tap;
+            axis.cell_step = reach / stride - axis.first_cell;
+        }
+        axis.taps++;
+    }
+    return axis;
+}
+
+/* The boxes of the first phase, which is the largest, over the cells that any phase reads. */
+static boxes boxes_over_output(const conv_job *job) {
+    const tgi_conv_args *a = job->args;
+    boxes b = {.axis = {{a->batch, a->batch, 1, 1, 0}}, .source = a->output, .channels = a->out_channels};
+    for (int i = 0; i < TGI_SPATIAL; i++) {
+        int64_t lowest = INT64_MAX, highest = INT64_MIN;
+        for (uint32_t remainder = 0; remainder < job->phase_counts[i]; remainder++) {
+            phase_axis axis = transposed_axis(&a->windows, i, remainder);
+            int64_t last_cell = axis.first_cell + ((int64_t)axis.taps - 1) * axis.cell_step;
+            highest = axis.taps && axis.first_cell > highest ? axis.first_cell : highest;
+            lowest = axis.taps && last_cell < lowest ? last_cell : lowest;
+        }
+        if (lowest > highest)
+            lowest = highest = 0;
+        b.axis[i + 1] = (box_axis){tgi_ceil_div(a->windows.in[i], a->windows.stride[i]), a->windows.out[i], 1,
+                                   (uint64_t)(highest - lowest) + 1, lowest};
+    }
+    return b;
+}
+
+/* The index on each axis of a phase's tap number `tap`. */
+static void tap_indices(const phase *p, uint64_t tap, uint64_t index[BOX_AXES]) {
+    for (int axis = BOX_AXES - 1; axis > 0; tap /= p->axis[axis--].taps)
+        index[axis] = tap % p->axis[axis].taps;
+}
+
+static void list_steps(const conv_job *job, const phase *p) {
+    uint32_t *step = job->a_steps + p->first_step;
+    for (uint64_t tap = 0; tap < p->steps / job->panels.depth; tap++) {
+        uint64_t index[BOX_AXES], offset = 0;
+        tap_indices(p, tap, index);
+        for (int i = 1; i < BOX_AXES; i++) {
+            int64_t cell = p->axis[i].first_cell + (int64_t)index[i] * p->axis[i].cell_step;
+            offset += (uint64_t)(cell - job->boxes.axis[i].start) * job->boxes.stride[i];
+        }
+        for (uint32_t channel = 0; channel < job->panels.depth; channel++)
+            *step++ = (uint32_t)offset + channel;
+    }
+}
+
+static void list_rows(const conv_job *job, phase *p) {
+    const boxes *b = &job->boxes;
+    uint64_t extent[BOX_AXES], source_stride[BOX_AXES];
+    for (int i = 0; i < BOX_AXES; i++) {
+        extent[i] = tgi_min(b->extent[i], p->axis[i].positions);
+        source_stride[i] = b->stride[i] * b->axis[i].stride;
+    }
+    list_offsets(p->a_rows, extent, source_stride);
+    p->inner_rows = list_offsets(p->out_rows, extent, job->written_stride) / extent[b->cut];
+}
+
+static void plan_phases(conv_job *job, uint32_t *row_tables) {
+    const tgi_windows *w = &job->args->windows;
+    const uint32_t *size = job->transposed ? w->in : w->out;
+    uint64_t cell_stride[BOX_AXES], rows = box_volume(job->boxes.extent);
+    cell_stride[TGI_SPATIAL] = job->transposed ? job->args->in_channels : job->args->out_channels;
+    for (int i = TGI_SPATIAL; i > 0; i--) {
+        cell_stride[i - 1] = cell_stride[i] * size[i - 1];
+        job->written_stride[i] = cell_stride[i] * (job->transposed ? w->stride[i - 1] : 1);
+    }
+    job->written_stride[0] = cell_stride[0];
+    for (uint32_t index = 0; index < job->phase_count; index++) {
+        phase *p = &job->phases[index];
+        uint32_t remainder[TGI_SPATIAL];
+        tgi_coordinates(index, job->phase_counts, remainder);
+        *p = (phase){.axis = {{.positions = job->args->batch}}, .first_step = job->steps, .steps = job->panels.depth};
+        for (int i = 0; i < TGI_SPATIAL; i++) {
+            p->axis[i + 1] = job->transposed ? transposed_axis(w, i, remainder[i]) : forward_axis(w, i);
+            p->first_written += remainder[i] * cell_stride[i + 1];
+            p->steps *= p->axis[i + 1].taps;
+        }
+        p->a_rows = row_tables + 2 * rows * index;
+        p->out_rows = p->a_rows + rows;
+        job->steps += p->steps;
+        list_steps(job, p);
+        list_rows(job, p);
+    }
+}
+
+/* The weights of one tap, with a row per source channel and a column per written channel. */
+static strided_matrix tap_weights(const conv_job *job, channel_panel panel, uint64_t tap) {
+    const channel_panels *panels = &job->panels;
+    uint64_t taps = tgi_volume(job->args->windows.kernel);
+    strided_matrix weights = {job->args->weight, taps * (job->transposed ? panels->columns : 1),
+                              taps * (job->transposed ? 1 : panels->depth)};
+    weights.array = tgi_array_at(weights.array, (uint64_t)panel.group * panels->columns * panels->depth * taps + tap);
+    return matrix_from(weights, 0, panel.column);
+}
+
+static void pack_task(const void *context, uint64_t begin, uint64_t end, uint32_t worker) {
+    (void)worker;
+    const conv_job *job = context;
+    uint32_t depth = job->panels.depth, width = job->panels.width;
+    for (uint64_t item = begin; item < end; item++) {
+        channel_panel panel = panel_at(&job->panels, (uint32_t)item);
+        scalar *packed = job->packed + item * job->steps * width;
+        for (const phase *p = job->phases; p < job->phases + job->phase_count; p++) {
+            for (uint64_t tap = 0; tap < p->steps / depth; tap++, packed += (size_t)depth * width) {
+                uint64_t index[BOX_AXES], flat = 0;
+                tap_indices(p, tap, index);
+                for (int i = 1; i < BOX_AXES; i++)
+                    flat =
+                        flat * job->args->windows.kernel[i - 1] + p->axis[i].first_tap + index[i] * p->axis[i].tap_step;
+                pack_panel(packed, width, tap_weights(job, panel, flat), depth, panel.columns);
+            }
+        }
+    }
+}
+
+static uint64_t rows_in_box(const boxes *b, const phase *p, const uint64_t origin[BOX_AXES]) {
+    for (int i = 0; i <= b->cut; i++)
+        if (origin[i] >= p->axis[i].positions)
+            return 0;
+    return tgi_min(b->extent[b->cut], p->axis[b->cut].positions - origin[b->cut]) * p->inner_rows;
+}
+
+static void multiply_box(const conv_job *job, const uint64_t origin[BOX_AXES], const scalar *cells, uint32_t index) {
+    channel_panel panel = panel_at(&job->panels, index);
+    scalar bias[PANEL_VECTORS * LANES];
+    panel_product product = {.a = cells + panel.source,
+                             .b_stride = job->panels.width,
+                             .columns = panel.columns,
+                             .diagonal = job->panels.diagonal,
+                             .bias = pack_bias(bias, job->args->bias, panel.written, panel.columns),
+                             .activation = job->args->activation};
+    uint64_t first = panel.written;
+    for (int i = 0; i < BOX_AXES; i++)
+        first += origin[i] * job->written_stride[i];
+    for (const phase *p = job->phases; p < job->phases + job->phase_count; p++) {
+        product.rows = (uint32_t)rows_in_box(&job->boxes, p, origin);
+        if (!product.rows)
+            continue;
+        product.a_rows = p->a_rows;
+        product.a_steps = job->a_steps + p->first_step;
+        product.steps = (uint32_t)p->steps;
+        product.b = job->packed + (index * job->steps + p->first_step) * job->panels.width;
+        product.out = tgi_array_at(job->written, first + p->first_written);
+        product.out_rows = p->out_rows;
+        multiply_panel(&product);
+    }
+}
+
+static void conv_task(const void *context, uint64_t begin, uint64_t end, uint32_t worker) {
+    const conv_job *job = context;
+    uint64_t origin[BOX_AXES];
+    const scalar *cells = NULL;
+    for (uint64_t item = begin; item < end; item++) {
+        uint32_t panel = (uint32_t)(item % job->panels.count);
+        if (!cells || !panel) {
+            box_origin(&job->boxes, item / job->panels.count, origin);
+            cells = stage_box(&job->boxes, origin, job->staging + worker * job->boxes.staged_size);
+        }
+        multiply_box(job, origin, cells, panel);
+    }
+}
+
+/* Small enough that the written cells stay in the cache from one panel to the next, and that every thread has work. */
+static uint64_t most_positions(const tgi_cpu *cpu, const conv_job *job) {
+    uint64_t positions = 1, written = job->phase_count * tgi_min((uint64_t)job->panels.count * job->panels.width, 128);
+    for (int axis = 0; axis < BOX_AXES; axis++)
+        positions *= job->boxes.axis[axis].positions;
+    uint64_t boxes_wanted = tgi_ceil_div((uint64_t)cpu->threads * 8, job->panels.count);
+    return tgi_max(tgi_min(BOX_OUTPUTS / written, positions / boxes_wanted), (uint64_t)2 * TILE_ROWS_MULTIPLE);
+}
+
+static bool plan_conv(const tgi_cpu *cpu, conv_job *job) {
+    const tgi_conv_args *a = job->args;
+    for (int i = 0; i < TGI_SPATIAL; i++)
+        job->phase_counts[i] = job->transposed ? (uint32_t)tgi_min(a->windows.stride[i], a->windows.in[i]) : 1;
+    job->phase_count = tgi_volume(job->phase_counts);
+    if (conv_is_empty(a) || job->phase_count > MOST_PHASES)
+        return false;
+    job->written = job->transposed ? a->input : a->output;
+    job->boxes = job->transposed ? boxes_over_output(job) : boxes_over_input(a);
+    job->panels = panels_of(job->boxes.channels, job->transposed ? a->in_channels : a->out_channels, a->groups);
+    return plan_boxes(&job->boxes, (box_wishes){most_positions(cpu, job), job->panels.diagonal});
+}
+
+static tg_status run_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed) {
+    conv_job job = {.args = a, .transposed = transposed};
+    if (!plan_conv(cpu, &job))
+        return run_plain(cpu, transposed ? TGI_KERNEL_conv_transposed : TGI_KERNEL_conv, a);
+    uint64_t rows = box_volume(job.boxes.extent), steps = tgi_volume(a->windows.kernel) * job.panels.depth;
+    tgi_grid grid = tgi_grid_of(job.boxes.count * job.panels.count, rows * (steps + 4) * panel_cost(job.panels.width));
+    tgi_scratch scratch = {0};
+    uint64_t phases_at = tgi_scratch_reserve(&scratch, job.phase_count * sizeof(phase));
+    uint64_t rows_at = tgi_scratch_reserve(&scratch, job.phase_count * 2 * rows * sizeof(uint32_t));
+    uint64_t steps_at = tgi_scratch_reserve(&scratch, steps * sizeof(uint32_t));
+    uint64_t packed_at = tgi_scratch_reserve(&scratch, job.panels.count * steps * job.panels.width * sizeof(scalar));
+    uint64_t staging_at =
+        tgi_scratch_reserve(&scratch, tgi_cpu_workers(cpu, grid) * job.boxes.staged_size * sizeof(scalar));
+    tg_status status = tgi_scratch_allocate(cpu, &scratch);
+    if (status != TG_OK)
+        return status;
+    job.phases = tgi_scratch_at(&scratch, phases_at);
+    job.a_steps = tgi_scratch_at(&scratch, steps_at);
+    job.packed = tgi_scratch_at(&scratch, packed_at);
+    job.staging = tgi_scratch_at(&scratch, staging_at);
+    plan_phases(&job, tgi_scratch_at(&scratch, rows_at));
+    tgi_parallel_for(cpu, tgi_grid_of(job.panels.count, steps * job.panels.width * 3), pack_task, &job);
+    tgi_parallel_for(cpu, grid, conv_task, &job);
+    tgi_scratch_free(cpu, &scratch);
+    return TG_OK;
+}
+
+static tg_status conv(tgi_cpu *cpu, const void *arguments) { return run_conv(cpu, arguments, false); }
+static tg_status conv_transposed(tgi_cpu *cpu, const void *arguments) { return run_conv(cpu, arguments, true); }
+
+void VARIANT(install_conv)(tgi_cpu_kernels *kernels) {
+    kernels->run[TGI_KERNEL_conv] = conv;
+    kernels->run[TGI_KERNEL_conv_transposed] = conv_transposed;
+}

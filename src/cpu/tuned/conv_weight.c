@@ -1,0 +1,154 @@
+/*
+ * A convolution's weight gradient: the forward product with its tables swapped, so that rows are channels and taps,
+ * and steps are positions. An item is one panel's sums over one chunk of positions.
+ */
+#include "cpu/tuned/boxes.h"
+
+/* The cotangent's rows for this many positions stay in the first cache while every tile passes over them. */
+enum { SLAB_BYTES = 12 << 10, TOTAL_ROWS = 64 };
+
+typedef struct weight_job {
+    const tgi_conv_args *args;
+    boxes boxes;
+    channel_panels panels;
+    uint64_t positions, chunks, rows, slab_steps;
+    uint32_t *a_rows, *a_steps;
+    scalar *sums; /* (chunks, panels, rows, width) */
+    scalar *staging;
+    uint64_t worker_size; /* a slab, then a staged box */
+} weight_job;
+
+static scalar *sums_of(const weight_job *job, uint64_t chunk, uint64_t panel) {
+    return job->sums + (chunk * job->panels.count + panel) * job->rows * job->panels.width;
+}
+
+/* Adds `steps` positions from `position` on, the first of which is number `first_step` of the staged box. */
+static void add_positions(const weight_job *job, const scalar *cells, uint64_t first_step, uint64_t position,
+                          uint64_t steps, uint32_t index, scalar *slab) {
+    const tgi_conv_args *a = job->args;
+    channel_panel panel = panel_at(&job->panels, index);
+    strided_matrix cotangent = {tgi_array_at(a->output, panel.written), a->out_channels, 1};
+    bool reused = job->rows > TILE_ROWS_MULTIPLE && a->out_channels > job->panels.width;
+    bool overreads =
+        (position + steps - 1) * a->out_channels + panel.written + job->panels.width > job->positions * a->out_channels;
+    bool packs = !is_wide(a->output) || reused || overreads;
+    panel_product p = {.a = cells + panel.source,
+                       .a_rows = job->a_rows,
+                       .rows = (uint32_t)job->rows,
+                       .b_stride = packs ? job->panels.width : a->out_channels,
+                       .columns = panel.columns,
+                       .diagonal = job->panels.diagonal,
+                       .sums = sums_of(job, position / a->chunk, index),
+                       .sums_stride = job->panels.width};
+    uint64_t slab_steps = tgi_ceil_div(steps, tgi_ceil_div(steps, job->slab_steps));
+    for (uint64_t done = 0; done < steps; done += slab_steps) {
+        strided_matrix rows = matrix_from(cotangent, position + done, 0);
+        p.steps = (uint32_t)tgi_min(slab_steps, steps - done);
+        if (packs)
+            pack_panel(slab, job->panels.width, rows, p.steps, panel.columns);
+        p.b = packs ? slab : rows.array.data;
+        p.a_steps = job->a_steps + first_step + done;
+        p.resume = (position + done) % a->chunk != 0;
+        multiply_panel(&p);
+    }
+}
+
+static void add_chunk(const weight_job *job, uint64_t chunk, uint32_t first_panel, uint32_t end_panel, scalar *memory) {
+    const boxes *b = &job->boxes;
+    uint64_t box_size = box_volume(b->extent), line = box_size / b->extent[b->cut] * b->axis[b->cut].positions;
+    uint64_t end = tgi_min(job->positions, (chunk + 1) * job->args->chunk), origin[BOX_AXES];
+    for (uint64_t position = chunk * job->args->chunk; position < end;) {
+        uint64_t along = position % line, first_step = along % box_size;
+        uint64_t steps = tgi_min(tgi_min(box_size - first_step, line - along), end - position);
+        box_origin(b, position / line * b->cuts + along / box_size, origin);
+        const scalar *cells = stage_box(b, origin, memory + SLAB_BYTES / sizeof(scalar));
+        for (uint32_t panel = first_panel; panel < end_panel; panel++)
+            add_positions(job, cells, first_step, position, steps, panel, memory);
+        position += steps;
+    }
+}
+
+static void sums_task(const void *context, uint64_t begin, uint64_t end, uint32_t worker) {
+    const weight_job *job = context;
+    while (begin < end) {
+        uint32_t panel = (uint32_t)(begin % job->panels.count);
+        uint32_t panels = (uint32_t)tgi_min(end - begin, job->panels.count - panel);
+        add_chunk(job, begin / job->panels.count, panel, panel + panels, job->staging + worker * job->worker_size);
+        begin += panels;
+    }
+}
+
+/* Adds the chunks' sums for some rows of a panel, and transposes them into the weight. */
+static void totals_task(const void *context, uint64_t begin, uint64_t end, uint32_t worker) {
+    (void)worker;
+    const weight_job *job = context;
+    uint64_t blocks = tgi_ceil_div(job->rows, TOTAL_ROWS), width = job->panels.width;
+    for (uint64_t item = begin; item < end; item++) {
+        uint64_t first = item % blocks * TOTAL_ROWS, rows = tgi_min(TOTAL_ROWS, job->rows - first);
+        channel_panel panel = panel_at(&job->panels, (uint32_t)(item / blocks));
+        scalar totals[TOTAL_ROWS * PANEL_VECTORS * LANES], transposed[TOTAL_ROWS * PANEL_VECTORS * LANES];
+        for (uint64_t chunk = 0; chunk < job->chunks; chunk++) {
+            const scalar *sums = sums_of(job, chunk, item / blocks) + first * width;
+            for (uint64_t row = 0; row < rows * width; row += width)
+                for (uint64_t at = row; at < row + panel.columns; at += LANES)
+                    store_whole(totals + at, (chunk ? load_whole(totals + at) : K(0)) + load_whole(sums + at));
+        }
+        read_matrix(transposed, rows, (strided_matrix){wide_array(totals), 1, width}, panel.columns, rows);
+        for (uint64_t column = 0; column < panel.columns; column++)
+            write_run(tgi_array_at(job->args->weight, (panel.written + column) * job->rows + first),
+                      transposed + column * rows, rows);
+    }
+}
+
+/* Rows follow the weight's own order: a channel's taps, channel after channel. */
+static void list_tables(const weight_job *job) {
+    const boxes *b = &job->boxes;
+    uint64_t extent[BOX_AXES] = {job->panels.depth}, tap_stride[BOX_AXES] = {1}, position_stride[BOX_AXES];
+    for (int i = 0; i < TGI_SPATIAL; i++) {
+        extent[i + 1] = job->args->windows.kernel[i];
+        tap_stride[i + 1] = job->args->windows.dilation[i] * b->stride[i + 1];
+    }
+    for (int axis = 0; axis < BOX_AXES; axis++)
+        position_stride[axis] = b->stride[axis] * b->axis[axis].stride;
+    list_offsets(job->a_rows, extent, tap_stride);
+    list_offsets(job->a_steps, b->extent, position_stride);
+}
+
+static tg_status conv_weight(tgi_cpu *cpu, const void *arguments) {
+    const tgi_conv_args *a = arguments;
+    if (conv_is_empty(a))
+        return run_plain(cpu, TGI_KERNEL_conv_weight, a);
+    weight_job job = {.args = a, .boxes = boxes_over_input(a), .positions = a->batch * tgi_volume(a->windows.out)};
+    job.panels = panels_of(a->in_channels, a->out_channels, a->groups);
+    uint64_t cotangent_rows = (128 << 10) / sizeof(scalar) / tgi_min(a->out_channels, 128);
+    if (!plan_boxes(&job.boxes, (box_wishes){tgi_min(a->chunk, cotangent_rows), job.panels.diagonal}))
+        return run_plain(cpu, TGI_KERNEL_conv_weight, a);
+    job.chunks = tgi_ceil_div(job.positions, a->chunk);
+    job.rows = tgi_volume(a->windows.kernel) * job.panels.depth;
+    job.slab_steps = SLAB_BYTES / sizeof(scalar) / job.panels.width;
+    job.worker_size = SLAB_BYTES / sizeof(scalar) + job.boxes.staged_size;
+    uint64_t items = job.chunks * job.panels.count;
+    tgi_grid grid =
+        tgi_grid_of(items, tgi_min(a->chunk, job.positions) * (job.rows + 4) * panel_cost(job.panels.width));
+    tgi_scratch scratch = {0};
+    uint64_t rows_at = tgi_scratch_reserve(&scratch, job.rows * sizeof(uint32_t));
+    uint64_t steps_at = tgi_scratch_reserve(&scratch, box_volume(job.boxes.extent) * sizeof(uint32_t));
+    uint64_t sums_at = tgi_scratch_reserve(&scratch, items * job.rows * job.panels.width * sizeof(scalar));
+    uint64_t staging_at = tgi_scratch_reserve(&scratch, tgi_cpu_workers(cpu, grid) * job.worker_size * sizeof(scalar));
+    tg_status status = tgi_scratch_allocate(cpu, &scratch);
+    if (status != TG_OK)
+        return status;
+    job.a_rows = tgi_scratch_at(&scratch, rows_at);
+    job.a_steps = tgi_scratch_at(&scratch, steps_at);
+    job.sums = tgi_scratch_at(&scratch, sums_at);
+    job.staging = tgi_scratch_at(&scratch, staging_at);
+    list_tables(&job);
+    tgi_parallel_for(cpu, grid, sums_task, &job);
+    uint64_t total_cost = tgi_min(job.rows, TOTAL_ROWS) * job.panels.width * (job.chunks + 4) / 2;
+    tgi_parallel_for(cpu, tgi_grid_of(job.panels.count * tgi_ceil_div(job.rows, TOTAL_ROWS), total_cost), totals_task,
+                     &job);
+    tgi_scratch_free(cpu, &scratch);
+    return TG_OK;
+}
+
+void VARIANT(install_conv_weight)(tgi_cpu_kernels *kernels) { kernels->run[TGI_KERNEL_conv_weight] = conv_weight; }

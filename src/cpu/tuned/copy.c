@@ -1,0 +1,100 @@
+/* Fills, and copies as matrices: the walk's last axis by the axis along which the input is dense. */
+#include "cpu/tuned/tuned.h"
+
+enum { FILL_BLOCK = 4096, TILE_ELEMENTS = 4096, SHORTEST_SIDE = 64 };
+
+static void fill_task(const void *job, uint64_t begin, uint64_t end, uint32_t worker) {
+    (void)worker;
+    const tgi_fill_args *a = job;
+    scalar value = (scalar)a->start;
+    read_run((scalar *)a->out.data + begin * FILL_BLOCK, wide_array(&value), 0,
+             tgi_min(a->count, end * FILL_BLOCK) - begin * FILL_BLOCK);
+}
+
+static tg_status fill(tgi_cpu *cpu, const void *arguments) {
+    const tgi_fill_args *a = arguments;
+    if (!is_wide(a->out) || a->step != 0)
+        return run_plain(cpu, TGI_KERNEL_fill, a);
+    tgi_parallel_for(cpu, tgi_grid_of(tgi_ceil_div(a->count, FILL_BLOCK), FILL_BLOCK / 2), fill_task, a);
+    return TG_OK;
+}
+
+typedef struct copy_job {
+    tgi_walk matrices;
+    tgi_array out;
+    strided_matrix in;
+    uint64_t out_stride, rows, columns;
+    uint64_t tile_rows, tile_columns, tiles_down, tiles_across;
+} copy_job;
+
+static void copy_tile(const copy_job *job, tgi_array out, strided_matrix in, uint64_t rows, uint64_t columns) {
+    if (is_wide(out)) {
+        read_matrix(out.data, job->out_stride, in, rows, columns);
+    } else if (out.dtype == in.array.dtype) { /* 16 bits, which are moved as they are */
+        uint16_t *to = out.data;
+        const uint16_t *from = in.array.data;
+        for (uint64_t row = 0; row < rows; row++, to += job->out_stride, from += in.row_stride) {
+            if (in.column_stride == 1)
+                memcpy(to, from, columns * sizeof *to);
+            else
+                for (uint64_t column = 0; column < columns; column++)
+                    to[column] = from[column * in.column_stride];
+        }
+    } else {
+        scalar wide[TILE_ELEMENTS];
+        read_matrix(wide, columns, in, rows, columns);
+        for (uint64_t row = 0; row < rows; row++)
+            write_run(tgi_array_at(out, row * job->out_stride), wide + row * columns, columns);
+    }
+}
+
+static void copy_task(const void *context, uint64_t begin, uint64_t end, uint32_t worker) {
+    (void)worker;
+    const copy_job *job = context;
+    for (uint64_t item = begin; item < end; item++) {
+        uint64_t line = item / job->tiles_across, at[TGI_WALK_ARRAYS];
+        uint64_t row = line % job->tiles_down * job->tile_rows, column = item % job->tiles_across * job->tile_columns;
+        tgi_walk_offsets(&job->matrices, line / job->tiles_down, at);
+        strided_matrix in = matrix_from(job->in, row, column);
+        in.array = tgi_array_at(in.array, at[1]);
+        copy_tile(job, tgi_array_at(job->out, at[0] + row * job->out_stride + column), in,
+                  tgi_min(job->tile_rows, job->rows - row), tgi_min(job->tile_columns, job->columns - column));
+    }
+}
+
+static int row_axis_of(const tgi_walk *walk) {
+    int last = walk->rank - 1;
+    for (int axis = 0; axis < last && walk->stride[1][last] > 1; axis++)
+        if (walk->stride[1][axis] == 1)
+            return axis;
+    return last - 1;
+}
+
+static tg_status copy(tgi_cpu *cpu, const void *arguments) {
+    const tgi_copy_args *a = arguments;
+    int last = a->walk.rank - 1, row_axis = row_axis_of(&a->walk);
+    if (!is_loadable(a->out) || !is_loadable(a->in) || a->walk.stride[0][last] != 1 || !tgi_walk_count(&a->walk))
+        return run_plain(cpu, TGI_KERNEL_copy, a);
+    copy_job job = {.matrices = a->walk, .out = a->out, .in = {a->in, 0, a->walk.stride[1][last]}, .rows = 1};
+    job.columns = a->walk.size[last];
+    job.matrices.size[last] = 1;
+    if (row_axis >= 0) {
+        job.rows = a->walk.size[row_axis];
+        job.out_stride = a->walk.stride[0][row_axis];
+        job.in.row_stride = a->walk.stride[1][row_axis];
+        job.matrices.size[row_axis] = 1;
+    }
+    uint64_t least_rows = job.in.column_stride > 1 ? tgi_min(job.rows, SHORTEST_SIDE) : 1;
+    job.tile_columns = tgi_min(job.columns, TILE_ELEMENTS / least_rows / SHORTEST_SIDE * SHORTEST_SIDE);
+    job.tile_rows = tgi_min(job.rows, TILE_ELEMENTS / job.tile_columns);
+    job.tiles_down = tgi_ceil_div(job.rows, job.tile_rows);
+    job.tiles_across = tgi_ceil_div(job.columns, job.tile_columns);
+    uint64_t tiles = tgi_walk_count(&job.matrices) * job.tiles_down * job.tiles_across;
+    tgi_parallel_for(cpu, tgi_grid_of(tiles, job.tile_rows * job.tile_columns + 64), copy_task, &job);
+    return TG_OK;
+}
+
+void VARIANT(install_copy)(tgi_cpu_kernels *kernels) {
+    kernels->run[TGI_KERNEL_fill] = fill;
+    kernels->run[TGI_KERNEL_copy] = copy;
+}

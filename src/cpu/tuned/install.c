@@ -1,0 +1,15 @@
+#include "cpu/tuned/tuned.h"
+
+void VARIANT(install_tuned)(tgi_cpu_kernels *kernels) {
+    VARIANT(install_conv)(kernels);
+    VARIANT(install_conv_weight)(kernels);
+    VARIANT(install_copy)(kernels);
+    VARIANT(install_map)(kernels);
+    VARIANT(install_matmul)(kernels);
+    VARIANT(install_rows)(kernels);
+#if TGI_PRECISION == 32
+    VARIANT(install_channels)(kernels);
+    VARIANT(install_pool)(kernels);
+    VARIANT(install_sum)(kernels);
+#endif
+}

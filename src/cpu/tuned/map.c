@@ -1,0 +1,93 @@
+/* Elementwise functions, a block at a time. An operand that is not dense and wide is first gathered into a block. */
+#include "cpu/tuned/tuned.h"
+
+enum { BLOCK = 1024, INPUTS = 3 };
+
+typedef struct map_block {
+    scalar *out;
+    const scalar *in[INPUTS];
+    uint32_t count; /* a multiple of LANES */
+    scalar p, q;
+} map_block;
+
+#define FUNCTION(name)                                                                                                 \
+    static void name##_block(map_block b) {                                                                            \
+        for (uint32_t i = 0; i < b.count; i += LANES) {                                                                \
+            operands v = {load_whole(b.in[0] + i), load_whole(b.in[1] + i), load_whole(b.in[2] + i), b.p, b.q};        \
+            store_whole(b.out + i, name(v));                                                                           \
+        }                                                                                                              \
+    }
+#include "math/map_list.h"
+
+#define FUNCTION(name) name##_block,
+static void (*const BLOCK_FUNCTIONS[TGI_MAP_COUNT])(map_block) = {
+#include "math/map_list.h"
+};
+
+static const scalar ZEROS[BLOCK];
+
+static bool is_dense(const tgi_walk *walk, int array) {
+    uint64_t expected = 1;
+    for (int axis = walk->rank - 1; axis >= 0; axis--) {
+        if (walk->size[axis] > 1 && walk->stride[array][axis] != expected)
+            return false;
+        expected *= walk->size[axis];
+    }
+    return true;
+}
+
+/* Reads `count` steps of a walk from step `first` on, with whole rows as one matrix. */
+static void gather(scalar *to, tgi_array from, const tgi_walk *walk, int array, uint64_t first, uint64_t count) {
+    int last = walk->rank - 1;
+    uint64_t length = walk->size[last], height = last ? walk->size[last - 1] : 1;
+    strided_matrix matrix = {from, last ? walk->stride[array][last - 1] : 0, walk->stride[array][last]};
+    for (uint64_t done = 0; done < count;) {
+        uint64_t at[TGI_WALK_ARRAYS], column = (first + done) % length, row = (first + done) / length % height;
+        uint64_t columns = tgi_min(length - column, count - done);
+        uint64_t rows = columns == length ? tgi_min(height - row, (count - done) / length) : 1;
+        tgi_walk_offsets(walk, first + done, at);
+        matrix.array = tgi_array_at(from, at[array]);
+        read_matrix(to + done, length, matrix, rows, columns);
+        done += rows * columns;
+    }
+}
+
+static void map_task(const void *job, uint64_t begin, uint64_t end, uint32_t worker) {
+    (void)worker;
+    const tgi_map_args *a = job;
+    _Alignas(64) scalar gathered[INPUTS][BLOCK], result[BLOCK];
+    uint64_t stop = tgi_min(tgi_walk_count(&a->walk), end * BLOCK);
+    bool in_place[INPUTS];
+    for (int i = 0; i < INPUTS; i++)
+        in_place[i] = a->in[i].data && is_wide(a->in[i]) && is_dense(&a->walk, i + 1);
+    for (uint64_t first = begin * BLOCK; first < stop; first += BLOCK) {
+        uint32_t count = (uint32_t)tgi_min(BLOCK, stop - first);
+        map_block block = {.count = (uint32_t)tgi_round_up(count, LANES), .p = (scalar)a->p, .q = (scalar)a->q};
+        bool whole = block.count == count;
+        for (int i = 0; i < INPUTS; i++) {
+            if (!a->in[i].data) {
+                block.in[i] = ZEROS;
+            } else if (in_place[i] && whole) {
+                block.in[i] = (const scalar *)a->in[i].data + first;
+            } else {
+                store_whole(gathered[i] + block.count - LANES, K(0));
+                gather(gathered[i], a->in[i], &a->walk, i + 1, first, count);
+                block.in[i] = gathered[i];
+            }
+        }
+        block.out = is_wide(a->out) && whole ? (scalar *)a->out.data + first : result;
+        BLOCK_FUNCTIONS[a->function](block);
+        if (block.out == result)
+            write_run(tgi_array_at(a->out, first), result, count);
+    }
+}
+
+static tg_status map(tgi_cpu *cpu, const void *arguments) {
+    const tgi_map_args *a = arguments;
+    if (a->out.dtype == TG_I64)
+        return run_plain(cpu, TGI_KERNEL_map, a);
+    tgi_parallel_for(cpu, tgi_grid_of(tgi_ceil_div(tgi_walk_count(&a->walk), BLOCK), (uint64_t)2 * BLOCK), map_task, a);
+    return TG_OK;
+}
+
+void VARIANT(install_map)(tgi_cpu_kernels *kernels) { kernels->run[TGI_KERNEL_map] = map; }

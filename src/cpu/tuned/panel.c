@@ -1,0 +1,131 @@
+/* The register tiles of multiply_panel(). */
+#include "cpu/tuned/panel.h"
+
+/* A tile's row pointers must stay in general registers, which caps its height. */
+enum { MOST_ROWS = 8, MOST_COLUMNS = PANEL_VECTORS * LANES };
+
+typedef struct tile {
+    real sum[MOST_ROWS][PANEL_VECTORS];
+} tile;
+
+#define FOR_EACH_SUM(r, v) UNROLLED for (size_t r = 0; r < height; r++) UNROLLED for (size_t v = 0; v < vectors; v++)
+
+/* Rows are closed up first, so that a narrow panel spends no lanes of a costly activation on nothing. */
+static __attribute__((noinline)) void finish_rows(const panel_product *p, const tile *sums, size_t first, size_t rows) {
+    scalar dense[MOST_ROWS * MOST_COLUMNS + LANES];
+    for (size_t r = 0; r < rows; r++)
+        for (size_t column = 0; column < p->columns; column += LANES)
+            store_whole(dense + r * p->columns + column, sums->sum[r][column / LANES]);
+    store_whole(dense + rows * p->columns, K(0));
+    for (size_t i = 0; i < rows * p->columns; i += LANES)
+        store_whole(dense + i, activate(p->activation, load_whole(dense + i)));
+    for (size_t r = 0; r < rows; r++)
+        for (uint32_t column = 0; column < p->columns; column += LANES)
+            store(p->out, (size_t)p->out_rows[first + r] + column, lanes_in(p->columns - column),
+                  load_whole(dense + r * p->columns + column));
+}
+
+TGI_FORCE_INLINE void finish_tile(const panel_product *p, tile *t, size_t first, size_t rows, size_t height,
+                                  size_t vectors) {
+    if (p->bias)
+        FOR_EACH_SUM (r, v) {
+            t->sum[r][v] += load_whole(p->bias + v * LANES);
+        }
+    if (!is_wide(p->out) || (p->activation != TG_NO_ACTIVATION && p->activation != TG_RELU)) {
+        tile spilled;
+        FOR_EACH_SUM (r, v) {
+            spilled.sum[r][v] = t->sum[r][v];
+        }
+        finish_rows(p, &spilled, first, rows);
+        return;
+    }
+    if (p->activation == TG_RELU)
+        FOR_EACH_SUM (r, v) {
+            t->sum[r][v] = activate(TG_RELU, t->sum[r][v]);
+        }
+    uint32_t last_lanes = p->columns - (uint32_t)(vectors - 1) * LANES;
+    scalar *out = p->out.data;
+    const uint32_t *out_rows = p->out_rows + first;
+    UNROLLED for (size_t r = 0; r < height; r++) {
+        if (r >= rows)
+            break;
+        scalar *row = out + out_rows[r];
+        UNROLLED for (size_t v = 0; v < vectors; v++) {
+            store_lanes(row + v * LANES, v + 1 < vectors ? LANES : last_lanes, t->sum[r][v]);
+        }
+    }
+}
+
+/* A tile of fewer `rows` than its height repeats its last row. */
+TGI_FORCE_INLINE void multiply_tile(const panel_product *p, size_t first, size_t rows, size_t height, size_t vectors,
+                                    bool diagonal) {
+    tile t;
+    const scalar *a[MOST_ROWS], *b = p->b;
+    size_t b_stride = p->b_stride, sums_stride = p->sums_stride;
+    FOR_EACH_SUM (r, v) {
+        t.sum[r][v] = K(0);
+    }
+    if (p->resume)
+        FOR_EACH_SUM (r, v) {
+            t.sum[r][v] = load_whole(p->sums + (first + tgi_min(r, rows - 1)) * sums_stride + v * LANES);
+        }
+    UNROLLED for (size_t r = 0; r < height; r++) {
+        a[r] = p->a + p->a_rows[first + tgi_min(r, rows - 1)];
+        __asm__("" : "+r"(a[r])); /* or the compiler adds the base again for every step */
+    }
+    for (const uint32_t *step = p->a_steps, *end = step + p->steps; step != end; step++, b += b_stride) {
+        size_t offset = *step;
+        real column[PANEL_VECTORS];
+        UNROLLED for (size_t v = 0; v < vectors; v++) { column[v] = load_whole(b + v * LANES); }
+        FOR_EACH_SUM (r, v) {
+            real factor = diagonal ? load_whole(a[r] + offset + v * LANES) : splat(a[r][offset]);
+            t.sum[r][v] = r_fma(factor, column[v], t.sum[r][v]);
+        }
+    }
+    if (p->out.data) {
+        finish_tile(p, &t, first, rows, height, vectors);
+        return;
+    }
+    scalar *sums = p->sums + first * sums_stride;
+    FOR_EACH_SUM (r, v) {
+        if (r < rows)
+            store_whole(sums + r * sums_stride + v * LANES, t.sum[r][v]);
+    }
+}
+
+/* The sums, one vector of b per column and one of a must fit in the registers. */
+TGI_FORCE_INLINE size_t tile_height(size_t vectors) {
+    return tgi_min(MOST_ROWS, (VECTOR_REGISTERS - 1 - vectors) / vectors / 2 * 2);
+}
+
+/* A tile of half the height takes a short remainder. */
+TGI_FORCE_INLINE void multiply_tiles(const panel_product *p, size_t vectors, bool diagonal) {
+    size_t height = tile_height(vectors), first = 0;
+    for (; first + height <= p->rows; first += height)
+        multiply_tile(p, first, height, height, vectors, diagonal);
+    for (; first < p->rows; first += height / 2)
+        multiply_tile(p, first, tgi_min(height / 2, p->rows - first), height / 2, vectors, diagonal);
+}
+
+#define TILES(vectors)                                                                                                 \
+    static void dense_##vectors(const panel_product *p) { multiply_tiles(p, vectors, false); }                         \
+    static void diagonal_##vectors(const panel_product *p) { multiply_tiles(p, vectors, true); }
+
+TILES(1)
+TILES(2)
+TILES(3)
+#if PANEL_VECTORS == 4
+TILES(4)
+#endif
+
+void multiply_panel(const panel_product *product) {
+    static void (*const BY_VECTORS[PANEL_VECTORS][2])(const panel_product *) = {
+        {dense_1, diagonal_1},
+        {dense_2, diagonal_2},
+        {dense_3, diagonal_3},
+#if PANEL_VECTORS == 4
+        {dense_4, diagonal_4},
+#endif
+    };
+    BY_VECTORS[(product->columns - 1) / LANES][product->diagonal](product);
+}

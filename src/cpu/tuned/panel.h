@@ -1,0 +1,73 @@
+/*
+ * The one product loop, which serves matrix products and every side of a convolution:
+ *
+ *     sum[row][column] += a[a_rows[row] + a_steps[step]] · b[step · b_stride + column],   step after step
+ *
+ * The two tables hold the geometry, so no window is ever copied out. Each sum is one chain of FMAs whatever the tile.
+ */
+#ifndef TGI_CPU_TUNED_PANEL_H
+#define TGI_CPU_TUNED_PANEL_H
+
+#include "cpu/tuned/tuned.h"
+
+/* A panel is as many columns as a register tile holds. Every tile's height divides TILE_ROWS_MULTIPLE. */
+#define PANEL_VECTORS (VECTOR_REGISTERS == 32 ? 4 : 3)
+#define TILE_ROWS_MULTIPLE 24
+
+typedef struct panel_product {
+    const scalar *a, *b; /* b is read in whole vectors */
+    const uint32_t *a_rows, *a_steps;
+    size_t b_stride;
+    uint32_t rows, steps, columns;
+    bool diagonal; /* each column reads its own a, at + column, in whole vectors: a depthwise convolution */
+
+    /* Running sums, in rows of whole vectors. They are read if `resume` is set, and written if there is no `out`. */
+    scalar *sums;
+    size_t sums_stride;
+    bool resume;
+
+    /* out[out_rows[row] + column] = activation(sum + bias[column]). The optional bias is read in whole vectors. */
+    tgi_array out;
+    const uint32_t *out_rows;
+    const scalar *bias;
+    tg_activation activation;
+} panel_product;
+
+#define multiply_panel VARIANT(multiply_panel)
+void multiply_panel(const panel_product *product);
+
+/* The columns per panel that waste the fewest lanes of `columns`, a multiple of LANES. */
+static inline uint32_t panel_width(uint64_t columns) {
+    uint64_t vectors = tgi_ceil_div(columns, LANES);
+    if (vectors <= PANEL_VECTORS)
+        return (uint32_t)tgi_max(vectors, 1) * LANES;
+    uint32_t even = PANEL_VECTORS / 2 * 2;
+    return (vectors % even && vectors % 3 != 1 ? 3 : even) * LANES;
+}
+
+/* Half cycles per row and step, for tgi_grid's cost. */
+static inline uint64_t panel_cost(uint32_t width) { return tgi_ceil_div(width, 8); }
+
+/* Reads a matrix of `columns` into dense rows of `width`, and zeroes the columns beyond. */
+static inline void pack_panel(scalar *panel, uint32_t width, strided_matrix from, uint64_t rows, uint32_t columns) {
+    if (columns < width)
+        memset(panel, 0, rows * width * sizeof *panel);
+    read_matrix(panel, width, from, rows, columns);
+}
+
+/* Returns NULL if there is no bias. */
+static inline const scalar *pack_bias(scalar to[PANEL_VECTORS * LANES], tgi_array bias, uint64_t first,
+                                      uint32_t columns) {
+    if (!bias.data)
+        return NULL;
+    for (uint32_t column = 0; column < columns; column += LANES)
+        store_whole(to + column, load(bias, first + column, lanes_in(columns - column)));
+    return to;
+}
+
+static inline void fill_progression(uint32_t *table, uint64_t count, uint64_t stride) {
+    for (uint32_t i = 0; i < count; i++)
+        table[i] = i * (uint32_t)stride;
+}
+
+#endif

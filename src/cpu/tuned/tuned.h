@@ -1,0 +1,51 @@
+/* What the tuned kernels share. Every file of this folder is compiled once per instruction set and precision. */
+#ifndef TGI_CPU_TUNED_TUNED_H
+#define TGI_CPU_TUNED_TUNED_H
+
+#include "cpu/cpu.h"
+#include "cpu/vector/vector.h"
+
+#include "math/elementwise.h"
+
+#define UNROLLED _Pragma("GCC unroll 16")
+
+/* For the cases that a tuned kernel leaves to its plain loop. */
+static inline tg_status run_plain(tgi_cpu *cpu, tgi_kernel kernel, const void *arguments) {
+    return cpu->plain[TGI_PRECISION == 64].run[kernel](cpu, arguments);
+}
+
+static inline bool is_wide(tgi_array array) { return array.dtype == WIDE_DTYPE; }
+static inline bool is_wide_or_absent(tgi_array array) { return !array.data || is_wide(array); }
+
+/* Whether load() and store() take the array. */
+static inline bool is_loadable(tgi_array array) {
+    return array.dtype != TG_I64 && (array.dtype == TG_F64) == (TGI_PRECISION == 64);
+}
+
+#define read_run VARIANT(read_run)
+#define write_run VARIANT(write_run)
+#define read_matrix VARIANT(read_matrix)
+
+/* Reads `count` elements that lie `stride` apart, which may be 0. */
+void read_run(scalar *to, tgi_array from, uint64_t stride, uint64_t count);
+void write_run(tgi_array to, const scalar *from, uint64_t count);
+
+typedef struct strided_matrix {
+    tgi_array array;
+    uint64_t row_stride, column_stride;
+} strided_matrix;
+
+static inline strided_matrix matrix_from(strided_matrix matrix, uint64_t row, uint64_t column) {
+    matrix.array = tgi_array_at(matrix.array, row * matrix.row_stride + column * matrix.column_stride);
+    return matrix;
+}
+
+/* Converts, transposes and gathers into rows that lie `to_stride` apart. */
+void read_matrix(scalar *to, uint64_t to_stride, strided_matrix from, uint64_t rows, uint64_t columns);
+
+/* Each family enters its kernels in the table. */
+tgi_cpu_installer VARIANT(install_channels), VARIANT(install_conv), VARIANT(install_conv_weight), VARIANT(install_copy),
+    VARIANT(install_map), VARIANT(install_matmul), VARIANT(install_pool), VARIANT(install_rows), VARIANT(install_sum),
+    VARIANT(install_tuned);
+
+#endif

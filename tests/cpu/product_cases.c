@@ -1,0 +1,31 @@
+/* Random arguments for matrix products. */
+#include "cpu/trial.h"
+
+static void draw_matrix_strides(trial *t, uint32_t stride[2], uint32_t rows, uint32_t columns) {
+    bool transposed = draw(t, 0, 1);
+    stride[0] = transposed ? 1 : columns;
+    stride[1] = transposed ? rows : 1;
+}
+
+void try_matmul(trial *t) {
+    tgi_matmul_args a = {.batch = {.rank = 1, .size = {draw(t, 1, 2)}}};
+    uint32_t *sides[] = {&a.m, &a.n, &a.k}, longest = draw(t, 0, 4);
+    for (uint32_t i = 0; i < 3; i++)
+        *sides[i] = i == longest ? draw(t, 200, 600) : longest < 3 ? draw(t, 1, 20) : draw_channels(t);
+    if (t->seed % 40 == 0) { /* several blocks on every side */
+        a.m = draw(t, 1, 30);
+        a.n = 1100;
+        a.k = 512;
+    }
+    draw_matrix_strides(t, a.a_stride, a.m, a.k);
+    draw_matrix_strides(t, a.b_stride, a.k, a.n);
+    a.batch.stride[0][0] = a.m * a.n;
+    a.batch.stride[1][0] = a.m * a.k;
+    a.batch.stride[2][0] = draw(t, 0, 1) * a.k * a.n;
+    a.a = draw_array_of(t, draw(t, 0, 3) ? t->dtype : t->wide, (uint64_t)a.batch.size[0] * a.m * a.k);
+    a.b = draw_array(t, (uint64_t)a.batch.size[0] * a.k * a.n);
+    a.out = draw_array_of(t, draw(t, 0, 3) ? t->dtype : t->wide, (uint64_t)a.batch.size[0] * a.m * a.n);
+    a.bias = draw_optional_array(t, a.n);
+    a.activation = draw_activation(t);
+    compare_kernels(t, TGI_KERNEL_matmul, &a);
+}
