@@ -10,6 +10,10 @@ static const double default_tolerance[] = {
 static const double overflow[] = {
     [TG_F32] = 0x1.ffffffp127, [TG_F64] = INFINITY, [TG_F16] = 65520, [TG_BF16] = 0x1.ffp127, [TG_I64] = INFINITY};
 
+/* Below its least normal magnitude, a dtype's rounding error no longer shrinks with the value. */
+static const double least_normal[] = {
+    [TG_F32] = 0x1p-126, [TG_F64] = 0x1p-1022, [TG_F16] = 0x1p-14, [TG_BF16] = 0x1p-126, [TG_I64] = 0};
+
 /* A gradient that cancels to zero, such as a bias's before a batch norm, is judged at this share of the largest. */
 #define LEAST_GRADIENT_SCALE 0.1
 
@@ -26,6 +30,7 @@ static void compare_integers(const int64_t *got, const int64_t *wanted, size_t c
 }
 
 static void compare_reals(const double *got, const double *wanted, size_t count, comparison *result) {
+    result->largest = least_normal[result->entry->dtype];
     for (size_t i = 0; i < count; i++) {
         if (isfinite(got[i]) && isfinite(wanted[i])) {
             result->error = fmax(result->error, fabs(got[i] - wanted[i]));

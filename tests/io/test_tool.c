@@ -141,6 +141,16 @@ static void verify_passes_a_replay_and_finds_each_kind_of_fault(void **state) {
     assert_contains(OUT, "wrong dtype", "missing", "0 of 3");
 }
 
+static void verify_passes_a_result_that_rightly_underflows_or_overflows(void **state) {
+    (void)state;
+    const char *tapes[] = {TAPE_OF("{'op':'sum','inputs':[2]},{'op':'neg','inputs':[4]},{'op':'exp','inputs':[5]}"),
+                           TAPE_OF("{'op':'sum','inputs':[2]},{'op':'exp','inputs':[4]}")};
+    for (size_t i = 0; i < COUNT_OF(tapes); i++) {
+        assert_int_equal(RUN("replay", "--out", test_path("results"), write_tape(test_path("extreme"), tapes[i])), 0);
+        assert_int_equal(RUN("verify", test_path("extreme"), test_path("results/extreme")), 0);
+    }
+}
+
 static void verify_compares_integers_exactly(void **state) {
     tg_context *ctx = *state;
     const char *tape =
@@ -177,6 +187,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_tape_that_asks_for_huge_tensors_meets_the_memory_limit),
         cmocka_unit_test(a_long_tape_replays_or_is_refused_under_any_cap_on_memory),
         CONTEXT_TEST(verify_passes_a_replay_and_finds_each_kind_of_fault),
+        cmocka_unit_test(verify_passes_a_result_that_rightly_underflows_or_overflows),
         CONTEXT_TEST(verify_compares_integers_exactly),
         cmocka_unit_test(show_lists_and_draws_even_a_tape_that_fails),
     };
