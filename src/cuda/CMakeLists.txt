@@ -24,8 +24,8 @@ enable_language(CUDA)
 
 # The host code names no library to link, so that the tests can also run it on an emulated device.
 add_library(tapegrad_cuda_host OBJECT
-  conv.c descriptors.c direct_conv.c engines.c graph.c launch.c matmul.c memory.c module.c operands.c own_kernels.c
-  plan_cache.c pool.c status.c transfer.c)
+  conv.c descriptors.c direct_conv.c engine_notes.c engines.c graph.c launch.c matmul.c memory.c module.c operands.c
+  own_kernels.c plan_cache.c pool.c status.c transfer.c)
 tapegrad_source_target(tapegrad_cuda_host)
 target_include_directories(tapegrad_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 target_compile_definitions(tapegrad_cuda_host PRIVATE TAPEGRAD_VERSION="${PROJECT_VERSION}")
@@ -39,6 +39,3 @@ target_link_options(tapegrad_cuda PRIVATE LINKER:--as-needed)
 set_target_properties(tapegrad_cuda PROPERTIES
   OUTPUT_NAME tapegrad-cuda LINKER_LANGUAGE C CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden
   INSTALL_RPATH_USE_LINK_PATH ON)
-
-include(GNUInstallDirs)
-install(TARGETS tapegrad_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -53,6 +53,14 @@ cudnnBackendDescriptor_t tgi_finalize(tgi_descriptors *set) {
     return set->status == CUDNN_STATUS_SUCCESS ? set->made[set->count - 1] : NULL;
 }
 
+int64_t tgi_get(tgi_descriptors *set, cudnnBackendDescriptor_t from, cudnnBackendAttributeName_t name,
+                cudnnBackendAttributeType_t type, int64_t most, void *values) {
+    int64_t count = 0;
+    if (set->status == CUDNN_STATUS_SUCCESS)
+        set->status = cudnnBackendGetAttribute(from, name, type, most, &count, values);
+    return set->status != CUDNN_STATUS_SUCCESS ? 0 : count < most ? count : most;
+}
+
 cudnnStatus_t tgi_destroy_descriptors(tgi_descriptors *set) {
     while (set->count) {
         cudnnStatus_t status = cudnnBackendDestroyDescriptor(set->made[--set->count]);

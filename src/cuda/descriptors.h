@@ -45,6 +45,9 @@ void tgi_set(tgi_descriptors *set, cudnnBackendAttributeName_t name, cudnnBacken
              const void *values);
 void tgi_link(tgi_descriptors *set, cudnnBackendAttributeName_t name, cudnnBackendDescriptor_t other);
 cudnnBackendDescriptor_t tgi_finalize(tgi_descriptors *set);
+/* Returns the number of values that were read. */
+int64_t tgi_get(tgi_descriptors *set, cudnnBackendDescriptor_t from, cudnnBackendAttributeName_t name,
+                cudnnBackendAttributeType_t type, int64_t most, void *values);
 /* Returns the first failure, of the calls before it too. */
 cudnnStatus_t tgi_destroy_descriptors(tgi_descriptors *set);
 

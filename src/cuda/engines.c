@@ -1,5 +1,6 @@
 /* Chooses among cuDNN's engines, and runs them. */
 #include "cuda/device.h"
+#include "cuda/engine_notes.h"
 
 enum {
     MOST_CONFIGS = 64, /* per heuristic */
@@ -30,8 +31,13 @@ static bool is_refusal(cudnnStatus_t status) {
             status != CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
 }
 
+/* An engine's code can also fail to load or to launch, and leave the device as sound as before. */
 static bool ok_or_refused(tgi_cuda *cuda, cudnnStatus_t status, const char *call) {
-    return is_refusal(status) || tgi_cudnn_ok(cuda, status, call);
+    bool broke_down = CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_EXECUTION_FAILED;
+    if (!broke_down && !is_refusal(status))
+        return tgi_cudnn_ok(cuda, status, call);
+    (void)cudaGetLastError();
+    return !broke_down || tgi_cuda_wait(cuda);
 }
 
 static void destroy_plan(void *cuda, tgi_plan *plan) {
@@ -70,52 +76,6 @@ static bool issue(tgi_cuda *cuda, const void *work) {
     return tgi_cudnn_ok(cuda, execute(cuda, work), "cudnnBackendExecute");
 }
 
-static bool is_acceptable(const search *s, cudnnBackendNumericalNote_t note) {
-    switch (note) {
-    case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
-    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
-    case CUDNN_NUMERICAL_NOTE_FFT: return false;
-    case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return s->best.problem.dtype != TG_F32 || s->best.problem.allow_tf32;
-    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return s->cuda->autotune;
-    /* Its transforms make values that 16 bits or TF32 cannot hold. */
-    case CUDNN_NUMERICAL_NOTE_WINOGRAD:
-    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4:
-    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
-    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13:
-        return s->cuda->autotune && s->best.problem.dtype == TG_F32 && !s->best.problem.allow_tf32;
-    default: return true;
-    }
-}
-
-/* The number of values that were read. */
-static int64_t get(tgi_descriptors *set, cudnnBackendDescriptor_t from, cudnnBackendAttributeName_t name,
-                   cudnnBackendAttributeType_t type, int64_t most, void *values) {
-    int64_t count = 0;
-    if (set->status == CUDNN_STATUS_SUCCESS)
-        set->status = cudnnBackendGetAttribute(from, name, type, most, &count, values);
-    return set->status != CUDNN_STATUS_SUCCESS ? 0 : count < most ? count : most;
-}
-
-static cudnnStatus_t inspect(const search *s, cudnnBackendDescriptor_t config, bool compiles, bool *wanted) {
-    tgi_descriptors set = {0};
-    cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
-    cudnnBackendBehaviorNote_t behaviours[CUDNN_BEHAVIOR_NOTE_TYPE_COUNT];
-    tgi_begin(&set, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-    cudnnBackendDescriptor_t engine = set.made[0];
-    get(&set, config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine);
-    int64_t note_count = get(&set, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                             CUDNN_NUMERICAL_NOTE_TYPE_COUNT, notes);
-    int64_t behaviour_count = get(&set, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
-                                  CUDNN_BEHAVIOR_NOTE_TYPE_COUNT, behaviours);
-    bool needs_compiling = false;
-    for (int64_t i = 0; i < behaviour_count; i++)
-        needs_compiling |= behaviours[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
-    *wanted = set.status == CUDNN_STATUS_SUCCESS && needs_compiling == compiles;
-    for (int64_t i = 0; i < note_count; i++)
-        *wanted = *wanted && is_acceptable(s, notes[i]);
-    return tgi_destroy_descriptors(&set);
-}
-
 /* The bound depends on the options and not on the free memory, so that every run picks the same engine. */
 static uint64_t workspace_bound(const tgi_cuda *cuda) {
     return cuda->memory.limit ? tgi_min(cuda->memory.limit / 8, MOST_WORKSPACE) : MOST_WORKSPACE;
@@ -128,7 +88,7 @@ static cudnnStatus_t build(const tgi_cuda *cuda, cudnnBackendDescriptor_t config
     tgi_set(&set, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &cuda->cudnn);
     tgi_link(&set, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
     cudnnBackendDescriptor_t execution = tgi_finalize(&set);
-    get(&set, execution, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
+    tgi_get(&set, execution, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
     if (set.status != CUDNN_STATUS_SUCCESS || (uint64_t)bytes > workspace_bound(cuda))
         return tgi_destroy_descriptors(&set);
     plan->execution = execution;
@@ -148,13 +108,8 @@ static bool try_plan(search *s, tgi_plan *plan) {
     if (status == CUDNN_STATUS_SUCCESS && cuda->autotune && !tgi_cuda_time(cuda, issue, &trial, &time))
         time = INFINITY;
     tgi_cache_give(&cuda->memory, workspace);
-    if (status != CUDNN_STATUS_SUCCESS) {
-        /* An engine's launch can fail, and leave the device as sound as before. */
-        (void)cudaGetLastError();
-        return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_EXECUTION_FAILED
-                   ? tgi_cuda_wait(cuda)
-                   : ok_or_refused(cuda, status, "cudnnBackendExecute");
-    }
+    if (status != CUDNN_STATUS_SUCCESS)
+        return ok_or_refused(cuda, status, "cudnnBackendExecute");
     if (!s->usable++ || time < s->best_time) {
         tgi_plan beaten = s->best;
         s->best = *plan;
@@ -166,15 +121,18 @@ static bool try_plan(search *s, tgi_plan *plan) {
 
 static bool try_config(search *s, cudnnBackendDescriptor_t config, bool compiles) {
     bool wanted = false;
+    tgi_engine_wishes wishes = {&s->best.problem, s->cuda->autotune, compiles};
     tgi_plan plan = {.problem = s->best.problem};
-    bool sound = ok_or_refused(s->cuda, inspect(s, config, compiles, &wanted), "reading a cuDNN engine's notes") &&
+    bool sound = ok_or_refused(s->cuda, tgi_engine_suits(config, &wishes, &wanted), "reading a cuDNN engine's notes") &&
                  (!wanted || ok_or_refused(s->cuda, build(s->cuda, config, &plan), "building a cuDNN plan")) &&
                  (!plan.execution || try_plan(s, &plan));
     destroy_plan(s->cuda, &plan);
     return sound;
 }
 
-static bool is_settled(const search *s) { return s->usable >= (s->cuda->autotune ? MOST_TIMED : 1); }
+static bool is_settled(const search *s, bool compiles) {
+    return s->usable >= (s->cuda->autotune && !compiles ? MOST_TIMED : 1);
+}
 
 static bool try_heuristic(search *s, cudnnBackendDescriptor_t graph, cudnnBackendHeurMode_t mode, bool compiles) {
     tgi_descriptors set = {0};
@@ -187,22 +145,23 @@ static bool try_heuristic(search *s, cudnnBackendDescriptor_t graph, cudnnBacken
         set.status = cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, &configs[made]);
         made += set.status == CUDNN_STATUS_SUCCESS;
     }
-    int64_t count = get(&set, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, made, configs);
+    int64_t count =
+        tgi_get(&set, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, made, configs);
     bool sound = true;
-    for (int64_t i = 0; sound && i < count && !is_settled(s); i++)
+    for (int64_t i = 0; sound && i < count && !is_settled(s, compiles); i++)
         sound = try_config(s, configs[i], compiles);
     while (made)
         sound = CUDNN_OK(s->cuda, cudnnBackendDestroyDescriptor, configs[--made]) && sound;
     return ok_or_refused(s->cuda, tgi_destroy_descriptors(&set), "asking cuDNN's heuristics") && sound;
 }
 
-/* Engines that cuDNN must compile first take up to seconds per shape, so they are the last resort. */
+/* Engines that cuDNN must compile first take a second or more per shape, so they are the last resort. */
 static bool find_engine(search *s) {
     tgi_descriptors set = {0};
     cudnnBackendDescriptor_t graph = tgi_operation_graph(&set, &s->best.problem, s->cuda->cudnn);
-    bool sound = !graph || (try_heuristic(s, graph, CUDNN_HEUR_MODE_A, false) &&
-                            (is_settled(s) || try_heuristic(s, graph, CUDNN_HEUR_MODE_FALLBACK, false)) &&
-                            (s->usable || try_heuristic(s, graph, CUDNN_HEUR_MODE_A, true)));
+    bool sound = true;
+    for (int round = 0; graph && sound && round < 4 && !is_settled(s, round >= 2); round++)
+        sound = try_heuristic(s, graph, round % 2 ? CUDNN_HEUR_MODE_FALLBACK : CUDNN_HEUR_MODE_A, round >= 2);
     return ok_or_refused(s->cuda, tgi_destroy_descriptors(&set), "building a cuDNN graph") && sound;
 }
 

@@ -21,6 +21,7 @@ bool tgi_cuda_pool(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const 
     tgi_array x = is_forward ? a->x : a->dx, y = is_forward ? a->y : a->dy;
     tgi_problem problem = {.operation = is_forward ? TGI_AVERAGE_FORWARD : TGI_AVERAGE_BACKWARD,
                            .dtype = x.dtype,
+                           .allow_tf32 = cuda->allow_tf32,
                            .count_padding = a->count_padding,
                            .batch = a->batch,
                            .groups = 1,

@@ -12,7 +12,7 @@ target_include_directories(cuda_support PUBLIC
   ${PROJECT_SOURCE_DIR}/src $<TARGET_PROPERTY:tapegrad_cuda_host,INTERFACE_INCLUDE_DIRECTORIES>)
 
 set(module ${PROJECT_SOURCE_DIR}/src/cuda)
-tapegrad_add_test(cuda_descriptors SOURCES test_descriptors.c ${module}/descriptors.c
+tapegrad_add_test(cuda_descriptors SOURCES test_descriptors.c ${module}/descriptors.c ${module}/engine_notes.c
   LIBRARIES cuda_support ${CUDNN_LIBRARY})
 tapegrad_add_test(cuda_plan_cache SOURCES test_plan_cache.c ${module}/plan_cache.c
   LIBRARIES cuda_support tapegrad_backend)

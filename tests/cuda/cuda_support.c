@@ -4,6 +4,8 @@ enum { SKIPPED = 77 };
 
 void require_device(int argc, char **argv) {
     bool wants_emulator = argc > 1 && strcmp(argv[1], "--emulated") == 0;
+    if (argc > 1 + wants_emulator)
+        cmocka_set_test_filter(argv[argc - 1]);
     tg_context *context = tg_context_create(TG_CONTEXT(.device = "cuda"));
     bool works = tg_error_status(context) == TG_OK;
     bool is_emulator = strstr(tg_context_description(context), "emulated") != NULL;

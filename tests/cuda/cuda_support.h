@@ -4,7 +4,7 @@
 
 #include "support/support.h"
 
-/* Exits as skipped unless "cuda" is a GPU or, given the argument --emulated, the emulated device. */
+/* Takes the arguments [--emulated] [PATTERN of tests]. Exits as skipped unless "cuda" is that kind of device. */
 void require_device(int argc, char **argv);
 
 /* A seeded whole number from `low` to `high`, both included. */

@@ -1,5 +1,5 @@
 /* Geometries through the real cuDNN library, which checks descriptors without a GPU. */
-#include "cuda/descriptors.h"
+#include "cuda/engine_notes.h"
 #include "cuda_support.h"
 
 static tgi_problem random_problem(tgi_operation operation) {
@@ -58,6 +58,77 @@ static void we_and_cudnn_refuse_another_output_size(void **state) {
     }
 }
 
+/* With a card's description in place of a handle, cuDNN answers from its heuristics and builds plans. */
+static cudnnBackendDescriptor_t described_h100(tgi_descriptors *set) {
+    static const char json[] =
+        "{\"deviceVer\":900,\"multiProcessorCount\":132,\"warpSize\":32,\"maxSharedMemoryPerBlock\":49152,"
+        "\"maxSharedMemoryPerBlockOptin\":232448,\"reservedSharedMemoryPerBlock\":1024,\"maxRegistersPerSM\":65536,"
+        "\"maxCtasPerSM\":32,\"maxThreadsPerBlock\":1024,\"maxBlockSize\":[1024,1024,64],\"maxThreadsPerSM\":2048,"
+        "\"regsPerBlock\":65536,\"totalGlobalMem\":85000000000,\"smClockRateKHz\":1980000,\"l2CacheSize\":52428800,"
+        "\"maxGridSize\":[2147483647,65535,65535],\"memClockRateKHz\":2619000,\"supportCoopLaunch\":1,"
+        "\"pciDeviceId\":0,\"isTccDriver\":0,\"cudaDeviceId\":0,\"driverVer\":13000,\"deviceName\":\"H100\"}";
+    tgi_begin(set, CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+    tgi_set(set, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, sizeof json, json);
+    return tgi_finalize(set);
+}
+
+static bool has_plan(cudnnBackendDescriptor_t card, cudnnBackendDescriptor_t config) {
+    tgi_descriptors set = {0};
+    tgi_begin(&set, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    tgi_link(&set, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, card);
+    tgi_link(&set, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+    tgi_finalize(&set);
+    return tgi_destroy_descriptors(&set) == CUDNN_STATUS_SUCCESS;
+}
+
+/* Adds to the counts of the engines that are turned down, and of those that suit and have a plan. */
+static void count_engines(cudnnBackendDescriptor_t card, const tgi_problem *problem, cudnnBackendHeurMode_t mode,
+                          int counts[2]) {
+    tgi_descriptors set = {0};
+    cudnnBackendDescriptor_t graph = tgi_operation_graph(&set, problem, NULL), configs[64];
+    tgi_begin(&set, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    tgi_link(&set, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
+    tgi_link(&set, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, card);
+    tgi_set(&set, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
+    cudnnBackendDescriptor_t heuristic = tgi_finalize(&set);
+    for (size_t i = 0; i < COUNT_OF(configs); i++)
+        assert_int_equal(cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, &configs[i]), 0);
+    int64_t count = tgi_get(&set, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                            COUNT_OF(configs), configs);
+    for (int64_t i = 0; i < count; i++) {
+        bool suits = false;
+        assert_int_equal(tgi_engine_suits(configs[i], &(tgi_engine_wishes){problem}, &suits), 0);
+        counts[suits] += !suits || counts[true] || has_plan(card, configs[i]);
+    }
+    for (size_t i = 0; i < COUNT_OF(configs); i++)
+        assert_int_equal(cudnnBackendDestroyDescriptor(configs[i]), 0);
+    assert_int_equal(tgi_destroy_descriptors(&set), CUDNN_STATUS_SUCCESS);
+}
+
+/* A geometry without one goes to our own kernels, but that should be rare. */
+static void cudnn_has_a_repeatable_true_f32_engine_for_most_convolutions(void **state) {
+    (void)state;
+    enum { DRAWS = 150 };
+    tgi_descriptors set = {0};
+    cudnnBackendDescriptor_t card = described_h100(&set);
+    if (!card) /* the description's format is cuDNN's own, and may change */
+        skip();
+    int served = 0, turned_down = 0;
+    for (int i = 0; i < DRAWS; i++) {
+        tgi_problem problem = random_problem(i % (TGI_CONV_FILTER + 1));
+        problem.dtype = TG_F32;
+        problem.alignment[TGI_X] = problem.alignment[TGI_Y] = problem.alignment[TGI_W] = 16;
+        int counts[2] = {0, 0};
+        count_engines(card, &problem, CUDNN_HEUR_MODE_A, counts);
+        count_engines(card, &problem, CUDNN_HEUR_MODE_FALLBACK, counts);
+        served += counts[true] > 0;
+        turned_down += counts[false];
+    }
+    print_message("%d of %d have one; %d engines were turned down\n", served, DRAWS, turned_down);
+    assert_true(served > DRAWS * 3 / 4 && turned_down > 0);
+    assert_int_equal(tgi_destroy_descriptors(&set), CUDNN_STATUS_SUCCESS);
+}
+
 static void empty_and_huge_operands_are_kept_from_cudnn(void **state) {
     (void)state;
     tgi_problem problem = random_problem(TGI_CONV_FORWARD);
@@ -82,6 +153,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cudnn_accepts_random_geometries),
         cmocka_unit_test(we_and_cudnn_refuse_another_output_size),
+        cmocka_unit_test(cudnn_has_a_repeatable_true_f32_engine_for_most_convolutions),
         cmocka_unit_test(empty_and_huge_operands_are_kept_from_cudnn),
         cmocka_unit_test(alignment_is_the_lowest_bit_up_to_16),
     };
