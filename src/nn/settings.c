@@ -90,6 +90,7 @@ static void add_momentum_buffers(tg_optimizer *optimizer, const tgi_group *group
         tg_tensor buffer = tgi_new_moment(slot->parameter);
         if (tg_is_valid(buffer))
             slot->first = buffer;
+        tg_invalidate_steps(optimizer->context);
     }
 }
 

@@ -1,9 +1,8 @@
 /* What the module asks of the device, and how it takes a failure. Only the emulated device can show these. */
+#include "cuda/descriptors.h"
 #include "emulator/emulator.h"
 #include "trainer.h"
 #include <dlfcn.h>
-
-enum { CONV_FORWARD, CONV_DATA, CONV_FILTER, AVERAGE_FORWARD, AVERAGE_BACKWARD };
 
 static emulator_state *device;
 
@@ -46,7 +45,7 @@ static void without_a_graph_the_plans_and_the_memory_are_reused(void **state) {
     (void)state;
     trainer self;
     device->refuses_capture = true;
-    trainer_open(&self, TG_CONTEXT(.device = "cuda"), learn);
+    trainer_open(&self, TG_CONTEXT(.device = "cuda"), learn_with_a_pool);
     for (int run = 0; run < 10; run++)
         step_loss(&self);
     emulator_state before = *device;
@@ -57,15 +56,15 @@ static void without_a_graph_the_plans_and_the_memory_are_reused(void **state) {
     assert_int_equal(device->waits, before.waits);
     assert_int_equal(device->allocations, before.allocations);
     assert_int_equal(device->products - before.products, 3);
-    for (int kind = CONV_FORWARD; kind <= AVERAGE_BACKWARD; kind++)
-        assert_int_equal(device->executions[kind] - before.executions[kind], kind != CONV_DATA);
+    for (int kind = TGI_CONV_FORWARD; kind <= TGI_AVERAGE_BACKWARD; kind++)
+        assert_int_equal(device->executions[kind] - before.executions[kind], 1);
     trainer_close(&self);
 }
 
 static void strict_mode_uses_no_library(void **state) {
     (void)state;
     trainer self;
-    trainer_open(&self, TG_CONTEXT(.device = "cuda", .strict = true), learn);
+    trainer_open(&self, TG_CONTEXT(.device = "cuda", .strict = true), learn_with_a_pool);
     assert_true(isfinite(step_loss(&self)));
     assert_int_equal(device->plans + device->products, 0);
     trainer_close(&self);
@@ -89,9 +88,9 @@ static void autotuning_keeps_the_faster_of_cudnn_and_our_kernel(void **state) {
     for (int64_t length = 10; length <= 50000; length *= 5000) {
         tg_tensor x = tg_ones(context, TG_F32, TG_DIMS(1, length)), weight = tg_ones(context, TG_F32, TG_DIMS(1, 1, 2));
         tg_conv(x, weight, TG_NONE, NULL);
-        uint64_t before = device->executions[CONV_FORWARD];
+        uint64_t before = device->executions[TGI_CONV_FORWARD];
         assert_values(tg_mean(tg_conv(x, weight, TG_NONE, NULL), TG_NO_DIMS, false), 2);
-        assert_int_equal(device->executions[CONV_FORWARD] - before, length > 10);
+        assert_int_equal(device->executions[TGI_CONV_FORWARD] - before, length > 10);
     }
     tg_context_destroy(context);
 }
@@ -172,7 +171,7 @@ static void with_one_retry_a_step_fits_wherever_its_function_does(void **state) 
 
 static tg_status train_briefly(bool autotune, double losses[2]) {
     trainer self;
-    trainer_open(&self, TG_CONTEXT(.device = "cuda", .autotune = autotune), learn);
+    trainer_open(&self, TG_CONTEXT(.device = "cuda", .autotune = autotune), learn_with_a_pool);
     losses[0] = step_loss(&self);
     losses[1] = step_loss(&self);
     tg_status status = tg_error_status(self.context);
@@ -181,7 +180,8 @@ static tg_status train_briefly(bool autotune, double losses[2]) {
     return status;
 }
 
-/* Each call of CUDA, cuBLAS and cuDNN fails in turn: that is an error, or else the results are right. */
+/* One call of CUDA, cuBLAS or cuDNN fails, at places all through a run: that is an error, or else the results are
+ * right. */
 static void no_failed_call_goes_unnoticed(void **state) {
     for (int autotune = 0; autotune < 2; autotune++) {
         double want[2], got[2];

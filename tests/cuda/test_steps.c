@@ -72,7 +72,7 @@ static void check_story(void **state) {
 
 static tg_tensor accumulate(void *user, const tg_tensor *batch) {
     tg_tensor loss = trainer_loss(user, batch);
-    tg_backward(loss);
+    tg_backward(tg_scale_loss(((trainer *)user)->adam, loss));
     return loss;
 }
 
@@ -149,6 +149,22 @@ static void autocast_midway(trainer *self, int run) { tg_layer_autocast(self->mo
 static void grow_midway(trainer *self, int run) {
     if (run == 6)
         tg_layer_add(self->model, NULL, tg_nn_tanh(self->context));
+}
+
+static void gain_momentum_midway(trainer *self, int run) {
+    if (run == 0) {
+        tg_optimizer_destroy(self->adam);
+        self->adam = tg_sgd(self->model, TG_OPTIMIZER(.learning_rate = 0.1));
+    }
+    tg_optimizer_set(self->adam, 0, TG_SETTING_MOMENTUM, run < 6 ? 0 : 0.9);
+}
+
+static void double_the_loss_scale_often(trainer *self, int run) {
+    if (run == 0) {
+        tg_optimizer_destroy(self->adam);
+        self->adam = tg_adam(self->model, TG_OPTIMIZER(.loss_scale = 1024, .loss_scale_interval = 1));
+        tg_layer_autocast(self->model, TG_F16);
+    }
 }
 
 static void hold_a_gradient(trainer *self, int run) {
@@ -257,7 +273,10 @@ int main(int argc, char **argv) {
         STORY(learn, watch_midway, 2),
         STORY(learn, empty_the_cache, 1),
         STORY(learn, ask_for_a_new_capture, 2),
+        STORY(learn, gain_momentum_midway, 2),
+        STORY(learn_with_a_pool, NULL, 1),
         STORY(clear_last, NULL, 1),
+        STORY(clear_last, double_the_loss_scale_often, 1),
         STORY(return_nothing, NULL, 1),
         STORY(predict, NULL, 1),
         STORY(accumulate, NULL, 2),

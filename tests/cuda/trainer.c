@@ -14,7 +14,7 @@ void trainer_open(trainer *self, const tg_context_options *options, tg_function 
     tg_layer_add(self->model, NULL, tg_nn_conv(context, 2, 4, TG_DIMS(3, 3), TG_NN_CONV(.padding = TG_DIMS(1))));
     tg_layer_add(self->model, NULL, tg_nn_batch_norm(context, 4, NULL));
     tg_layer_add(self->model, NULL, tg_nn_relu(context));
-    tg_layer_add(self->model, NULL, tg_nn_avg_pool(context, TG_POOL(.kernel = TG_DIMS(2, 2))));
+    tg_layer_add(self->model, NULL, tg_nn_max_pool(context, TG_POOL(.kernel = TG_DIMS(2, 2))));
     tg_layer_add(self->model, NULL, tg_nn_flatten(context));
     tg_layer_add(self->model, NULL, tg_nn_dropout(context, 0.3));
     tg_layer_add(self->model, NULL, tg_nn_linear(context, SIDE * SIDE, CLASSES, NULL));
@@ -41,6 +41,11 @@ tg_tensor learn(void *user, const tg_tensor *batch) {
     tg_backward(loss);
     tg_optimizer_step(self->adam);
     return loss;
+}
+
+tg_tensor learn_with_a_pool(void *user, const tg_tensor *batch) {
+    tg_tensor pooled = tg_avg_pool(((trainer *)user)->weight, TG_POOL(.kernel = TG_DIMS(2, 2)));
+    return learn(user, (tg_tensor[]){tg_add(batch[0], tg_mean(pooled, TG_NO_DIMS, false)), batch[1]});
 }
 
 tg_tensor trainer_run(trainer *self, int64_t batch_size) {

@@ -22,6 +22,8 @@ void trainer_close(trainer *self);
 tg_tensor trainer_loss(const trainer *self, const tg_tensor *batch);
 /* The usual step: clear the gradients, forward, backward, update. */
 tg_tensor learn(void *user, const tg_tensor *batch);
+/* The same with every operation of cuDNN's. It is apart because cuDNN takes seconds to compile a pool. */
+tg_tensor learn_with_a_pool(void *user, const tg_tensor *batch);
 
 /* The step on a new batch from the host or, without a step, a call of the function. */
 tg_tensor trainer_run(trainer *self, int64_t batch_size);
