@@ -46,7 +46,7 @@ TGI_FORCE_INLINE void update_lanes(tg_update_rule rule, const tgi_update_entry *
     real value = master.data ? load(master, at, n) : load(entry->parameter, at, n), g = load(entry->gradient, at, n);
     if (f->weight_decay != 0)
         g = r_fma(value, splat(f->weight_decay), g);
-    real direction = g, spread = K(1);
+    real direction, spread = K(1);
     if (second.data) {
         real square = r_fma(g * splat(f->new_second), g, load(second, at, n) * splat(f->decay));
         store(second, at, n, square);

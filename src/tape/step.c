@@ -101,8 +101,12 @@ static tg_tensor replay_or_call(tg_step *step, const tg_tensor *inputs, size_t c
 
 tg_tensor tg_step_run(tg_step *step, const tg_tensor *inputs, size_t count) {
     tg_context *context = step ? step->context : NULL;
-    if (!step || !tgi_enter(context, "step_run") || !(inputs || !count || tgi_refuse(context, "the inputs are NULL")))
+    if (!step || !tgi_enter(context, "step_run"))
         return tg_poison(context);
+    if (count && !inputs) {
+        tgi_refuse(context, "the inputs are NULL");
+        return tg_poison(context);
+    }
     for (size_t i = 0; i < count; i++)
         if (!tgi_resolve(context, inputs[i], "an input"))
             return tg_poison(context);

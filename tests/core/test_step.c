@@ -70,6 +70,9 @@ static void wrong_steps_are_refused(void **state) {
     assert_error(ctx, TG_ERROR_ARGUMENT, "step_create", "NULL");
     assert_false(tg_is_valid(tg_step_run(NULL, NULL, 0)));
     tg_step_destroy(NULL);
+    tg_step *step = tg_step_create(ctx, act, NULL);
+    assert_refused(tg_step_run(step, NULL, 1), "step_run", "NULL");
+    tg_step_destroy(step);
     run_once(RETURN_NOTHING, tg_poison(ctx));
     assert_error(ctx, TG_ERROR_HANDLE, "step_run", "poisoned");
 }
