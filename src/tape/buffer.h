@@ -17,7 +17,7 @@ typedef struct tgi_buffer {
     uint64_t id;
     uint32_t references;
     uint32_t captures; /* the references that captured steps hold */
-    int last_axis; /* TGI_PLAIN whenever that is the same memory */
+    int last_axis;     /* TGI_PLAIN whenever that is the same memory */
     tg_dims shape;
     tgi_storage storage;
     struct tgi_buffer *base; /* the owner of the storage, if this is a view */
