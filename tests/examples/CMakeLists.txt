@@ -17,7 +17,8 @@ foreach(program train predict)
   target_link_libraries(getting_started_${program} PRIVATE tapegrad::io)
 endforeach()
 
-tapegrad_add_test(examples SOURCES test_examples.c LIBRARIES example_support)
+tapegrad_add_test(examples SOURCES test_examples.c ${PROJECT_SOURCE_DIR}/bench/workloads.c LIBRARIES example_support)
+target_include_directories(test_examples PRIVATE ${PROJECT_SOURCE_DIR}/bench)
 target_compile_definitions(test_examples PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(test_examples
   autoencoder bench_train custom_op fashion_mnist getting_started_predict getting_started_train resnet18_finetune

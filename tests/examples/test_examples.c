@@ -1,6 +1,7 @@
 /* Runs each example, the training benchmark and the programs of the getting-started page, on generated data. */
 #include "resnet.h"
 #include "support/support.h"
+#include "workloads.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -135,21 +136,27 @@ static void fine_tuning_changes_the_last_stage_alone(void **state) {
     tg_layer_destroy(model);
 }
 
-static void the_benchmark_reports_falling_losses(void **state) {
+static void the_benchmark_trains_every_workload(void **state) {
     tg_context *ctx = *state;
-    tg_layer *model = TG_SEQUENTIAL(ctx, tg_nn_linear(ctx, 16, 32, NULL), tg_nn_tanh(ctx),
-                                    tg_nn_linear(ctx, 32, 32, NULL), tg_nn_tanh(ctx), tg_nn_linear(ctx, 32, 10, NULL));
-    tg_tensor x = tg_layer_add_buffer(model, "inputs", test_randn(ctx, TG_F32, TG_DIMS(1, 3, 16)));
-    tg_tensor y = tg_layer_add_buffer(model, "targets", TENSOR(ctx, TG_I64, TG_DIMS(1, 3), 9, 0, 4));
-    tg_save_weights(model, "state");
-    double first = tg_item(tg_cross_entropy(tg_forward(model, tg_squeeze(x, 0)), tg_squeeze(y, 0), NULL));
-    const char *output =
-        RUN_ON_DEVICE(0, "bench_train", "--workload", "tiny_mlp", "--state", "state", "--seconds", "0", "--profile");
-    assert_near(number_after(output, "{\"losses\": ["), first, 1e-5);
-    assert_true(number_after(strstr(output, "{\"losses\""), ",") < first);
-    assert_contains(output, "\"median_ms\": ", "linear");
+    const tg_dims one_batch_of_two[] = {TG_DIMS(1, 2, 1, 28, 28),     TG_DIMS(1, 2, 1, 28, 28), TG_DIMS(1, 2, 3, 8, 8),
+                                        TG_DIMS(1, 2, 1, 9, 6),       TG_DIMS(1, 2, 1, 8, 8),   TG_DIMS(1, 2, 6, 16),
+                                        TG_DIMS(1, 2, 1, 16, 16, 16), TG_DIMS(1, 2, 16)};
+    for (size_t i = 0; workloads[i].name; i++) {
+        assert_true(i < COUNT_OF(one_batch_of_two));
+        tg_layer *model = workloads[i].build(ctx);
+        tg_tensor x = tg_layer_add_buffer(model, "inputs", test_randn(ctx, TG_F32, one_batch_of_two[i]));
+        tg_tensor y = tg_layer_add_buffer(
+            model, "targets", workloads[i].loss == tg_mse_loss ? tg_abs(x) : TENSOR(ctx, TG_I64, TG_DIMS(1, 2), 9, 4));
+        tg_save_weights(model, "state");
+        double first = tg_item(workloads[i].loss(tg_forward(model, tg_squeeze(x, 0)), tg_squeeze(y, 0), NULL));
+        const char *output = RUN_ON_DEVICE(0, "bench_train", "--workload", workloads[i].name, "--state", "state",
+                                           "--seconds", "0", "--profile");
+        assert_near(number_after(output, "{\"losses\": ["), first, 1e-5);
+        assert_true(number_after(strstr(output, "{\"losses\""), ",") < first);
+        assert_contains(output, "\"median_ms\": ");
+        tg_layer_destroy(model);
+    }
     assert_contains(RUN(1, "bench_train", "--workload", "lenet", "--state", "state"), "mis-shaped");
-    tg_layer_destroy(model);
 }
 
 static void getting_started_trains_and_predicts(void **state) {
@@ -168,7 +175,7 @@ int main(void) {
         cmocka_unit_test(waveforms_are_told_apart),
         cmocka_unit_test(a_custom_op_fits_a_sine),
         CONTEXT_TEST(fine_tuning_changes_the_last_stage_alone),
-        CONTEXT_TEST(the_benchmark_reports_falling_losses),
+        CONTEXT_TEST(the_benchmark_trains_every_workload),
         cmocka_unit_test(getting_started_trains_and_predicts),
     };
     return cmocka_run_group_tests(tests, write_data, NULL);
