@@ -55,6 +55,12 @@ TG_API const char *tg_context_description(const tg_context *context);
 /** Waits for the device to finish its queued work, and reports any bad value that it met. */
 TG_API tg_status tg_synchronize(tg_context *context);
 
+/**
+ * The `cudaStream_t` that the context queues its work on, for your own kernels on tg_data(). It also makes the
+ * context's GPU the thread's current device. NULL on the CPU, or with an error raised, as inside a captured step.
+ */
+TG_API void *tg_context_stream(tg_context *context);
+
 /** The next key of the sequence that the context's seed starts. Call it in a statement of its own. */
 TG_API tg_key tg_next_key(tg_context *context);
 

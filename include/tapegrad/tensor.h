@@ -97,6 +97,18 @@ TG_API tg_status tg_blend(tg_tensor target, double keep, tg_tensor source, doubl
 /** Adds a whole number to every element of an i64 tensor, such as a step counter. */
 TG_API tg_status tg_increment(tg_tensor target, int32_t amount);
 
+/**
+ * The tensor's own row-major memory on its device, for other libraries and your own kernels. It lasts as long as the
+ * handle. On CUDA, queue the work that uses it on tg_context_stream(). An empty tensor may give NULL.
+ *
+ * It returns NULL with an error raised inside a captured step, and for a tensor that is stored in another order, as
+ * the result of a convolution may be. Parameters, their gradients and the results of tg_copy_to() never are.
+ */
+TG_API const void *tg_data(tg_tensor tensor);
+
+/** tg_data() to write to. The call counts as a write in place, so repeat it for each write. */
+TG_API void *tg_mutable_data(tg_tensor target);
+
 TG_END_DECLARATIONS
 
 #endif

@@ -38,6 +38,8 @@ struct tgi_backend {
     tg_status (*launch)(tgi_backend *backend, tgi_kernel kernel, tg_dtype precision, const void *arguments);
     tg_status (*synchronize)(tgi_backend *backend);
     void (*destroy)(tgi_backend *backend);
+    /* Optional: makes the device the thread's current one, and gives the queue that its work goes to. */
+    tg_status (*lend_stream)(tgi_backend *backend, void **stream);
 
     /*
      * Optional. Launches between the two calls run as ever, and become a graph that repeats them on the same memory.

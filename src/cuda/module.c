@@ -32,6 +32,12 @@ static tg_status download(tgi_backend *backend, void *host_data, const void *dev
 
 static tg_status synchronize(tgi_backend *backend) { return download(backend, NULL, NULL, 0); }
 
+static tg_status lend_stream(tgi_backend *backend, void **stream) {
+    tgi_cuda *cuda = cuda_of(backend);
+    *stream = cuda->stream;
+    return status_of(cuda, tgi_cuda_enter(cuda));
+}
+
 static tg_status launch(tgi_backend *backend, tgi_kernel kernel, tg_dtype precision, const void *arguments) {
     tgi_cuda *cuda = cuda_of(backend);
     bool launched = tgi_cuda_enter(cuda) && tgi_cuda_launch(cuda, kernel, precision, arguments);
@@ -134,6 +140,7 @@ static tg_status create(const tg_context_options *options, tgi_cache *host, tgi_
                                 .launch = launch,
                                 .synchronize = synchronize,
                                 .destroy = destroy,
+                                .lend_stream = lend_stream,
                                 .begin_capture = begin_capture,
                                 .end_capture = end_capture,
                                 .replay = replay,

@@ -86,3 +86,24 @@ tg_status tg_increment(tg_tensor target, int32_t amount) {
         tgi_map_into(target.context, buffer, (tgi_map_request){TGI_MAP_shift_value, .x = buffer, .p = amount});
     return end(target, buffer);
 }
+
+static void *lend(tg_context *context, const tgi_buffer *buffer) {
+    if (!buffer || !tgi_outside_step(context))
+        return NULL;
+    if (buffer->last_axis == TGI_PLAIN)
+        return tgi_data_of(buffer);
+    tgi_refuse(context, "the tensor is not stored in row-major order; tg_copy_to gives a copy that is");
+    return NULL;
+}
+
+const void *tg_data(tg_tensor tensor) {
+    const tgi_slot *slot = tgi_enter_with(tensor, "data");
+    return lend(tensor.context, slot ? slot->buffer : NULL);
+}
+
+void *tg_mutable_data(tg_tensor target) {
+    tgi_buffer *buffer = begin(target, "mutable_data");
+    void *data = lend(target.context, buffer);
+    tgi_mark_written(target.context, buffer);
+    return data;
+}

@@ -90,6 +90,13 @@ tg_status tg_synchronize(tg_context *context) {
     return tg_error_status(context);
 }
 
+void *tg_context_stream(tg_context *context) {
+    void *stream = NULL;
+    if (!tgi_enter(context, "context_stream") || !tgi_outside_step(context) || !context->backend->lend_stream)
+        return NULL;
+    return tgi_backend_ok(context, context->backend->lend_stream(context->backend, &stream)) ? stream : NULL;
+}
+
 tg_key tg_derive_key(tg_key key, uint64_t index) { return tgi_random_word(key, index); }
 
 tg_key tg_next_key(tg_context *context) { return context ? tg_derive_key(context->seed, context->keys_drawn++) : 0; }

@@ -216,6 +216,47 @@ static void every_write_to_a_saved_tensor_stops_backward(void **state) {
     }
 }
 
+static void a_tensor_lends_its_memory(void **state) {
+    tg_context *ctx = *state;
+    tg_tensor w = tg_parameter(VECTOR(ctx, TG_F32, 1, 2, 3));
+    tg_tensor square = tg_mul(w, w), loss = tg_sum(square, TG_NO_DIMS, false);
+    assert_non_null(tg_data(square));
+    assert_non_null(tg_data(w));
+    assert_int_equal(tg_backward_with(loss, TG_BACKWARD(.keep_graph = true)), TG_OK);
+    assert_true((tg_context_stream(ctx) == NULL) == test_on_cpu());
+
+    float *values = tg_mutable_data(w);
+    assert_ptr_equal(values, tg_data(w));
+    if (test_on_cpu()) {
+        values[1] += ((const float *)tg_data(tg_grad(w)))[2];
+        assert_values(w, 1, 8, 3);
+    }
+    tg_backward(loss);
+    assert_error(ctx, TG_ERROR_STATE, "in place");
+    assert_null(tg_mutable_data(square));
+    assert_error(ctx, TG_ERROR_ARGUMENT, "mutable_data", "recorded op");
+}
+
+static tg_tensor borrow_memory(void *user, const tg_tensor *inputs) {
+    (void)user;
+    assert_null(tg_data(inputs[0]));
+    return TG_NONE;
+}
+
+static void memory_is_not_lent_in_another_order_or_inside_a_step(void **state) {
+    tg_context *ctx = *state;
+    tg_tensor image = tg_ones(ctx, TG_F32, TG_DIMS(1, 2, 3, 3));
+    tg_tensor features = tg_conv(image, tg_ones(ctx, TG_F32, TG_DIMS(4, 2, 1, 1)), TG_NONE, NULL);
+    assert_null(tg_data(features));
+    assert_error(ctx, TG_ERROR_ARGUMENT, "row-major", "tg_copy_to");
+    assert_non_null(tg_data(tg_copy_to(ctx, features)));
+
+    tg_step *step = tg_step_create(ctx, borrow_memory, NULL);
+    tg_step_run(step, &image, 1);
+    assert_error(ctx, TG_ERROR_STATE, "captured step");
+    tg_step_destroy(step);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(constants_exist_in_every_dtype),
@@ -234,6 +275,8 @@ int main(void) {
         CONTEXT_TEST(a_detached_tensor_shares_memory_and_a_copy_does_not),
         CONTEXT_TEST(wrong_writes_are_refused),
         CONTEXT_TEST(every_write_to_a_saved_tensor_stops_backward),
+        CONTEXT_TEST(a_tensor_lends_its_memory),
+        CONTEXT_TEST(memory_is_not_lent_in_another_order_or_inside_a_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
