@@ -30,8 +30,10 @@ typedef void tgi_task(const void *job, uint64_t begin, uint64_t end, uint32_t wo
 /* The threads that a grid keeps busy. Its cost is in about half cycles, and a cost of 0 asks for one thread. */
 uint32_t tgi_cpu_workers(const tgi_cpu *cpu, tgi_grid grid);
 
-/* Gives each worker one contiguous range of the items. */
 void tgi_parallel_for(const tgi_cpu *cpu, tgi_grid grid, tgi_task *task, const void *job);
+
+/* The same where each `group` of items shares some preparation, and is best done in one call of the task. */
+void tgi_parallel_for_groups(const tgi_cpu *cpu, tgi_grid grid, uint64_t group, tgi_task *task, const void *job);
 
 /* A kernel's temporary memory: one block, whose parts are reserved first and addressed once it is allocated. */
 typedef struct tgi_scratch {

@@ -19,11 +19,19 @@ enum { SAVED_X, SAVED_WEIGHT, SAVED_ACTIVATION, SAVED_COUNT };
 
 static bool is_transposed(const tgi_op *op) { return op->id == TGI_OP_conv_transpose; }
 
-/* The output positions in one partial sum of the weight's gradient: whole images, or else whole rows. */
+/*
+ * The output positions in one partial sum of the weight's gradient: whole images, or else whole rows. The chunks are
+ * work for threads, and a large weight has fewer because each costs a copy of it.
+ */
 static uint32_t weight_chunk(const tgi_conv_args *geometry) {
-    enum { LEAST_POSITIONS = 1024, MOST_CHUNKS = 64 };
-    uint64_t image = tgi_volume(geometry->windows.out), row = geometry->windows.out[TGI_SPATIAL - 1];
-    uint64_t least = tgi_max(LEAST_POSITIONS, tgi_ceil_div(geometry->batch * image, MOST_CHUNKS));
+    enum { LEAST_POSITIONS = 256, MOST_CHUNKS = 64, ALL_SUMS = 1 << 19 };
+    uint64_t image = tgi_volume(geometry->windows.out), row = geometry->windows.out[TGI_SPATIAL - 1], chunks = 1;
+    uint64_t positions = geometry->batch * image;
+    uint64_t weights =
+        tgi_volume(geometry->windows.kernel) * (geometry->in_channels / geometry->groups) * geometry->out_channels;
+    while (2 * chunks <= tgi_min(tgi_min(MOST_CHUNKS, positions / LEAST_POSITIONS), ALL_SUMS / weights))
+        chunks *= 2;
+    uint64_t least = tgi_ceil_div(positions, chunks);
     return (uint32_t)tgi_round_up(least, image <= least ? image : row <= least ? row : 1);
 }
 

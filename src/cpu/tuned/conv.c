@@ -5,6 +5,9 @@
  * of stride 1 with the taps that reach it, so no zero is inserted and no two threads write one element.
  */
 #include "cpu/tuned/boxes.h"
+#if TGI_PRECISION == 32
+#include "cpu/tuned/winograd.h"
+#endif
 
 enum { MOST_PHASES = 4096, BOX_OUTPUTS = (128 << 10) / sizeof(scalar) };
 
@@ -237,6 +240,12 @@ static bool plan_conv(const tgi_cpu *cpu, conv_job *job) {
 }
 
 static tg_status run_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed) {
+#if TGI_PRECISION == 32
+    bool done = false;
+    tg_status attempt = winograd_pays(cpu, a) ? winograd_conv(cpu, a, transposed, &done) : TG_OK;
+    if (done || attempt != TG_OK)
+        return attempt;
+#endif
     conv_job job = {.args = a, .transposed = transposed};
     if (!plan_conv(cpu, &job))
         return run_plain(cpu, transposed ? TGI_KERNEL_conv_transposed : TGI_KERNEL_conv, a);
@@ -258,7 +267,7 @@ static tg_status run_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed)
     job.staging = tgi_scratch_at(&scratch, staging_at);
     plan_phases(&job, tgi_scratch_at(&scratch, rows_at));
     tgi_parallel_for(cpu, tgi_grid_of(job.panels.count, steps * job.panels.width * 3), pack_task, &job);
-    tgi_parallel_for(cpu, grid, conv_task, &job);
+    tgi_parallel_for_groups(cpu, grid, job.panels.count, conv_task, &job);
     tgi_scratch_free(cpu, &scratch);
     return TG_OK;
 }

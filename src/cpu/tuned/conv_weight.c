@@ -3,6 +3,9 @@
  * and steps are positions. An item is one panel's sums over one chunk of positions.
  */
 #include "cpu/tuned/boxes.h"
+#if TGI_PRECISION == 32
+#include "cpu/tuned/winograd.h"
+#endif
 
 /* The cotangent's rows for this many positions stay in the first cache while every tile passes over them. */
 enum { SLAB_BYTES = 12 << 10, TOTAL_ROWS = 64 };
@@ -118,6 +121,12 @@ static tg_status conv_weight(tgi_cpu *cpu, const void *arguments) {
     const tgi_conv_args *a = arguments;
     if (conv_is_empty(a))
         return run_plain(cpu, TGI_KERNEL_conv_weight, a);
+#if TGI_PRECISION == 32
+    bool done = false;
+    tg_status attempt = winograd_pays(cpu, a) ? winograd_conv_weight(cpu, a, &done) : TG_OK;
+    if (done || attempt != TG_OK)
+        return attempt;
+#endif
     weight_job job = {.args = a, .boxes = boxes_over_input(a), .positions = a->batch * tgi_volume(a->windows.out)};
     job.panels = panels_of(a->in_channels, a->out_channels, a->groups);
     uint64_t cotangent_rows = (128 << 10) / sizeof(scalar) / tgi_min(a->out_channels, 128);
@@ -143,7 +152,7 @@ static tg_status conv_weight(tgi_cpu *cpu, const void *arguments) {
     job.sums = tgi_scratch_at(&scratch, sums_at);
     job.staging = tgi_scratch_at(&scratch, staging_at);
     list_tables(&job);
-    tgi_parallel_for(cpu, grid, sums_task, &job);
+    tgi_parallel_for_groups(cpu, grid, job.panels.count, sums_task, &job);
     uint64_t total_cost = tgi_min(job.rows, TOTAL_ROWS) * job.panels.width * (job.chunks + 4) / 2;
     tgi_parallel_for(cpu, tgi_grid_of(job.panels.count * tgi_ceil_div(job.rows, TOTAL_ROWS), total_cost), totals_task,
                      &job);

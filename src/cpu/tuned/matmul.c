@@ -110,7 +110,7 @@ static tg_status matmul(tgi_cpu *cpu, const void *arguments) {
     job.a_steps = a_steps;
     job.out_rows = out_rows;
     job.memory = scratch.data;
-    tgi_parallel_for(cpu, grid, matmul_task, &job);
+    tgi_parallel_for_groups(cpu, grid, tgi_min(job.panels, PANELS_AT_ONCE), matmul_task, &job);
     tgi_scratch_free(cpu, &scratch);
     return TG_OK;
 }

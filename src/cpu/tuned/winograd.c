@@ -1,0 +1,67 @@
+/* When Winograd is chosen, and the transform of the inputs, which all three sides of a convolution need. */
+#include "cpu/tuned/winograd.h"
+
+bool winograd_pays(const tgi_cpu *cpu, const tgi_conv_args *a) {
+    const tgi_windows *w = &a->windows;
+    if (cpu->strict || a->groups != 1 || !is_wide(a->input) || !is_wide(a->output) || !is_wide(a->weight))
+        return false;
+    for (int axis = 0; axis < TGI_SPATIAL; axis++)
+        if (w->kernel[axis] != (axis ? 3 : 1) || w->stride[axis] != 1 || w->dilation[axis] != 1 ||
+            w->padding[axis] > (axis ? 2 : 0))
+            return false;
+    double in = a->in_channels, out = a->out_channels, tiles = (double)tiling_of(a->batch, w->out).count;
+    /* In multiplications. A value's transform costs about 12, and a filter's that of 12 tiles, or more out of cache. */
+    double winograd = POINTS * (tiles * (in * out + 12 * (in + out)) + in * out * (12 + fmin(in * out / 8192, 32)));
+    double direct = TAPS * (double)(a->batch * tgi_volume(w->out)) * in * out;
+    return in >= 8 && out >= 8 && in <= 4096 && out <= 4096 && winograd < 0.9 * direct;
+}
+
+TGI_FORCE_INLINE void cells_to_points(real point[POINT_SIDE], const real d[POINT_SIDE]) {
+    real product = K(NEAR * NEAR * FAR * FAR), sum = K(-(NEAR * NEAR + FAR * FAR));
+    real near_even = r_fma(d[2], K(-FAR * FAR), d[4]), near_odd = r_fma(d[1], K(-FAR * FAR), d[3]);
+    real far_even = r_fma(d[2], K(-NEAR * NEAR), d[4]), far_odd = r_fma(d[1], K(-NEAR * NEAR), d[3]);
+    point[0] = r_fma(d[0], product, r_fma(d[2], sum, d[4]));
+    point[1] = r_fma(near_odd, K(NEAR), near_even);
+    point[2] = r_fma(near_odd, K(-NEAR), near_even);
+    point[3] = r_fma(far_odd, K(FAR), far_even);
+    point[4] = r_fma(far_odd, K(-FAR), far_even);
+    point[5] = r_fma(d[1], product, r_fma(d[3], sum, d[5]));
+}
+
+TGI_FORCE_INLINE void transform_input(float *to, size_t row, const tiled_images *images, const tile_cells *cells,
+                                      uint32_t channel, uint32_t lanes, bool is_inside) {
+    real across[POINT_SIDE][POINT_SIDE], line[POINT_SIDE], point[POINT_SIDE];
+    _Pragma("GCC unroll 1") for (int64_t y = 0; y < POINT_SIDE; y++) {
+        int64_t first = cells->corner + y * cells->row_stride + channel;
+        bool row_inside = is_inside || (y >= cells->first_row && y < cells->end_row);
+        UNROLLED for (int64_t x = 0; x < POINT_SIDE; x++) {
+            bool inside = is_inside || (row_inside && x >= cells->first_column && x < cells->end_column);
+            line[x] = inside ? load_lanes(images->data + (first + x * images->channels), lanes) : K(0);
+        }
+        cells_to_points(across[y], line);
+    }
+    _Pragma("GCC unroll 1") for (size_t x = 0; x < POINT_SIDE; x++) {
+        UNROLLED for (size_t y = 0; y < POINT_SIDE; y++) { line[y] = across[y][x]; }
+        cells_to_points(point, line);
+        UNROLLED for (size_t y = 0; y < POINT_SIDE; y++) {
+            store_whole(to + (x * POINT_SIDE + y) * row + channel, point[y]);
+        }
+    }
+}
+
+void transform_inputs(float *block, const tiled_images *images, const tiling *tiles, uint64_t first, uint64_t count) {
+    tiled_images from = *images;
+    size_t row = tgi_round_up(from.channels, LANES);
+    for (uint64_t tile = first; tile < first + count; tile++, block += tile_stride(row)) {
+        tile_cells cells = cells_of(&from, tiles, tile, POINT_SIDE);
+        uint32_t channel = 0;
+        for (; channel + LANES <= from.channels; channel += LANES) {
+            if (cells.is_inside)
+                transform_input(block, row, &from, &cells, channel, LANES, true);
+            else
+                transform_input(block, row, &from, &cells, channel, LANES, false);
+        }
+        if (channel < from.channels)
+            transform_input(block, row, &from, &cells, channel, from.channels - channel, false);
+    }
+}

@@ -1,0 +1,218 @@
+/*
+ * A weight gradient by Winograd: each point's product of inputs and cotangents is summed over a chunk of tiles, and
+ * the chunks' totals are transformed to taps once. The chunks depend on the shape alone.
+ */
+#include "cpu/tuned/winograd.h"
+
+enum { MOST_BLOCK_TILES = 64, MOST_CHUNKS = 32, CHUNK_TILES = 128, ALL_SUMS = 1 << 21 };
+
+typedef struct weight_job {
+    const tgi_conv_args *args;
+    tiled_images input, cotangent;
+    tiling tiles;
+    uint64_t chunks, block_tiles;
+    uint32_t width, panels;
+    size_t input_row, sums_stride, cotangents_at, worker_size;
+    float *sums;   /* (chunks, panels, points, input channels, width) */
+    float *memory; /* for each worker, a block's inputs and one panel's cotangents */
+    const uint32_t *a_rows, *a_steps;
+    atomic_bool *non_finite;
+} weight_job;
+
+static float *sums_of(const weight_job *job, uint64_t chunk, uint64_t panel) {
+    return job->sums + (chunk * job->panels + panel) * POINTS * job->sums_stride;
+}
+
+static uint32_t columns_of(const weight_job *job, uint64_t panel) {
+    return (uint32_t)tgi_min(job->width, job->cotangent.channels - panel * job->width);
+}
+
+TGI_FORCE_INLINE void cotangents_to_points(real point[POINT_SIDE], const real g[TILE_SIDE]) {
+    real near_even = r_fma(g[2], K(NEAR * NEAR), g[0]), near_odd = r_fma(g[3], K(NEAR * NEAR), g[1]);
+    real far_even = r_fma(g[2], K(FAR * FAR), g[0]), far_odd = r_fma(g[3], K(FAR * FAR), g[1]);
+    point[0] = g[0];
+    point[1] = r_fma(near_odd, K(NEAR), near_even);
+    point[2] = r_fma(near_odd, K(-NEAR), near_even);
+    point[3] = r_fma(far_odd, K(FAR), far_even);
+    point[4] = r_fma(far_odd, K(-FAR), far_even);
+    point[5] = g[3];
+}
+
+TGI_FORCE_INLINE void transform_cotangent(const weight_job *job, float *to, const tile_cells *cells, uint64_t channel,
+                                          uint32_t lanes, bool is_inside) {
+    real across[TILE_SIDE][POINT_SIDE], line[TILE_SIDE], point[POINT_SIDE];
+    const float *from = job->cotangent.data + cells->corner + channel;
+    size_t width = job->width;
+    _Pragma("GCC unroll 1") for (int64_t y = 0; y < TILE_SIDE; y++) {
+        UNROLLED for (int64_t x = 0; x < TILE_SIDE; x++) {
+            bool inside = is_inside || (y < cells->end_row && x < cells->end_column);
+            line[x] = inside ? load_lanes(from + y * cells->row_stride + x * job->cotangent.channels, lanes) : K(0);
+        }
+        cotangents_to_points(across[y], line);
+    }
+    _Pragma("GCC unroll 1") for (size_t x = 0; x < POINT_SIDE; x++) {
+        UNROLLED for (size_t y = 0; y < TILE_SIDE; y++) { line[y] = across[y][x]; }
+        cotangents_to_points(point, line);
+        UNROLLED for (size_t y = 0; y < POINT_SIDE; y++) { store_whole(to + (x * POINT_SIDE + y) * width, point[y]); }
+    }
+}
+
+static void transform_cotangents(const weight_job *job, float *block, uint64_t first, uint64_t count, uint64_t panel) {
+    uint32_t columns = columns_of(job, panel);
+    for (uint64_t tile = first; tile < first + count; tile++, block += tile_stride(job->width)) {
+        tile_cells cells = cells_of(&job->cotangent, &job->tiles, tile, TILE_SIDE);
+        for (uint32_t column = 0; column < columns; column += LANES) {
+            uint64_t channel = panel * job->width + column;
+            if (cells.is_inside && column + LANES <= columns)
+                transform_cotangent(job, block + column, &cells, channel, LANES, true);
+            else
+                transform_cotangent(job, block + column, &cells, channel, lanes_in(columns - column), false);
+        }
+    }
+}
+
+static void add_chunk(const weight_job *job, uint64_t chunk, uint64_t first_panel, uint64_t end_panel, float *inputs) {
+    uint64_t begin = job->tiles.count * chunk / job->chunks, end = job->tiles.count * (chunk + 1) / job->chunks;
+    uint64_t block_tiles = tgi_ceil_div(end - begin, tgi_ceil_div(end - begin, job->block_tiles));
+    float *cotangents = inputs + job->cotangents_at;
+    panel_product p = {.a_rows = job->a_rows,
+                       .a_steps = job->a_steps,
+                       .b_stride = tile_stride(job->width),
+                       .rows = job->input.channels,
+                       .sums_stride = job->width};
+    for (uint64_t first = begin; first < end; first += block_tiles) {
+        p.steps = (uint32_t)tgi_min(block_tiles, end - first);
+        p.resume = first > begin;
+        transform_inputs(inputs, &job->input, &job->tiles, first, p.steps);
+        for (uint64_t panel = first_panel; panel < end_panel; panel++) {
+            transform_cotangents(job, cotangents, first, p.steps, panel);
+            p.columns = columns_of(job, panel);
+            for (size_t point = 0; point < POINTS; point++) {
+                p.a = inputs + point * job->input_row;
+                p.b = cotangents + point * job->width;
+                p.sums = sums_of(job, chunk, panel) + point * job->sums_stride;
+                multiply_panel(&p);
+            }
+        }
+    }
+}
+
+static void sums_task(const void *context, uint64_t begin, uint64_t end, uint32_t worker) {
+    const weight_job *job = context;
+    while (begin < end) {
+        uint64_t panel = begin % job->panels, panels = tgi_min(end - begin, job->panels - panel);
+        add_chunk(job, begin / job->panels, panel, panel + panels, job->memory + worker * job->worker_size);
+        begin += panels;
+    }
+}
+
+TGI_FORCE_INLINE void points_to_taps(real tap[3], const real m[POINT_SIDE]) {
+    real near_even = (m[1] + m[2]) * point_scale(1), near_odd = (m[1] - m[2]) * point_scale(1);
+    real far_even = (m[3] + m[4]) * point_scale(3), far_odd = (m[3] - m[4]) * point_scale(3);
+    tap[0] = r_fma(m[0], point_scale(0), near_even + far_even);
+    tap[1] = r_fma(far_odd, K(FAR), near_odd * K(NEAR));
+    tap[2] = r_fma(far_even, K(FAR * FAR), r_fma(near_even, K(NEAR * NEAR), m[5]));
+}
+
+/* Returns a witness for report_non_finite(). */
+static real transform_totals(const weight_job *job, float *taps, const float *totals) {
+    real down[3][POINT_SIDE], line[POINT_SIDE], tap[3], witness = K(0);
+    for (size_t x = 0; x < POINT_SIDE; x++) {
+        for (size_t y = 0; y < POINT_SIDE; y++)
+            line[y] = load_whole(totals + (x * POINT_SIDE + y) * job->sums_stride);
+        points_to_taps(tap, line);
+        for (size_t y = 0; y < 3; y++)
+            down[y][x] = tap[y];
+    }
+    for (size_t y = 0; y < 3; y++) {
+        points_to_taps(tap, down[y]);
+        for (size_t x = 0; x < 3; x++) {
+            store_whole(taps + (3 * y + x) * job->width, tap[x]);
+            witness = r_fma(tap[x], K(0), witness);
+        }
+    }
+    return witness;
+}
+
+/* Adds the later chunks to the first, for `count` input channels of a panel. */
+static void add_chunks(const weight_job *job, uint64_t panel, uint64_t channel, uint64_t count) {
+    size_t columns = columns_of(job, panel), width = job->width;
+    for (size_t point = 0; point < POINTS; point++) {
+        size_t first = point * job->sums_stride + channel * width;
+        float *total = sums_of(job, 0, panel) + first;
+        for (uint64_t chunk = 1; chunk < job->chunks; chunk++) {
+            const float *sums = sums_of(job, chunk, panel) + first;
+            for (size_t row = 0; row < count * width; row += width)
+                for (size_t at = row; at < row + columns; at += LANES)
+                    store_whole(total + at, load_whole(total + at) + load_whole(sums + at));
+        }
+    }
+}
+
+/* An item is one panel's filters for one input channel. */
+static void taps_task(const void *context, uint64_t begin, uint64_t end, uint32_t worker) {
+    (void)worker;
+    const weight_job *job = context;
+    uint64_t channels = job->input.channels;
+    real witness = K(0);
+    for (uint64_t item = begin; item < end; item++) {
+        uint64_t panel = item / channels, channel = item % channels;
+        if (item == begin || !channel)
+            add_chunks(job, panel, channel, tgi_min(end - item, channels - channel));
+        float taps[TAPS * PANEL_VECTORS * LANES];
+        for (uint32_t column = 0; column < columns_of(job, panel); column += LANES)
+            witness += transform_totals(job, taps + column, sums_of(job, 0, panel) + channel * job->width + column);
+        read_matrix((float *)job->args->weight.data + (panel * job->width * channels + channel) * TAPS, channels * TAPS,
+                    (strided_matrix){wide_array(taps), 1, job->width}, columns_of(job, panel), TAPS);
+    }
+    report_non_finite(job->non_finite, witness);
+}
+
+static weight_job plan(const tgi_conv_args *a) {
+    const tgi_windows *w = &a->windows;
+    weight_job job = {
+        .args = a,
+        .input = {a->input.data, w->in[1], w->in[2], -(int64_t)w->padding[1], -(int64_t)w->padding[2], a->in_channels},
+        .cotangent = {a->output.data, w->out[1], w->out[2], 0, 0, a->out_channels},
+        .tiles = tiling_of(a->batch, w->out),
+        .chunks = 1,
+        .width = panel_width(a->out_channels)};
+    uint64_t chunk_sums = (uint64_t)POINTS * a->in_channels * a->out_channels;
+    while (2 * job.chunks <= tgi_min(tgi_min(MOST_CHUNKS, job.tiles.count / CHUNK_TILES), ALL_SUMS / chunk_sums))
+        job.chunks *= 2;
+    job.panels = (uint32_t)tgi_ceil_div(a->out_channels, job.width);
+    job.block_tiles = a->in_channels > 64 ? MOST_BLOCK_TILES : MOST_BLOCK_TILES / 2;
+    job.input_row = tgi_round_up(a->in_channels, LANES);
+    job.sums_stride = tgi_round_up((uint64_t)a->in_channels * job.width, 16) | 16;
+    job.cotangents_at = job.block_tiles * tile_stride(job.input_row);
+    job.worker_size = job.cotangents_at + job.block_tiles * tile_stride(job.width);
+    return job;
+}
+
+tg_status winograd_conv_weight(tgi_cpu *cpu, const tgi_conv_args *a, bool *finite) {
+    weight_job job = plan(a);
+    tgi_grid grid = tgi_grid_of(job.chunks * job.panels,
+                                job.tiles.count / job.chunks * POINTS * (a->in_channels + 16) * panel_cost(job.width));
+    tgi_scratch scratch = {0};
+    uint64_t rows_at = tgi_scratch_reserve(&scratch, a->in_channels * sizeof(uint32_t));
+    uint64_t sums_at = tgi_scratch_reserve(&scratch, grid.items * POINTS * job.sums_stride * sizeof(float));
+    uint64_t memory_at = tgi_scratch_reserve(&scratch, tgi_cpu_workers(cpu, grid) * job.worker_size * sizeof(float));
+    tg_status status = tgi_scratch_allocate(cpu, &scratch);
+    if (status != TG_OK)
+        return status;
+    uint32_t a_steps[MOST_BLOCK_TILES], *a_rows = tgi_scratch_at(&scratch, rows_at);
+    atomic_bool non_finite = false;
+    fill_progression(a_rows, a->in_channels, 1);
+    fill_progression(a_steps, job.block_tiles, tile_stride(job.input_row));
+    job.a_rows = a_rows;
+    job.a_steps = a_steps;
+    job.sums = tgi_scratch_at(&scratch, sums_at);
+    job.memory = tgi_scratch_at(&scratch, memory_at);
+    job.non_finite = &non_finite;
+    tgi_parallel_for_groups(cpu, grid, job.panels, sums_task, &job);
+    tgi_parallel_for_groups(cpu, tgi_grid_of((uint64_t)job.panels * a->in_channels, job.width * (32 + 12 * job.chunks)),
+                            16, taps_task, &job);
+    tgi_scratch_free(cpu, &scratch);
+    *finite = !non_finite;
+    return TG_OK;
+}
