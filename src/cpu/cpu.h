@@ -16,6 +16,7 @@ typedef struct tgi_cpu_kernels {
 struct tgi_cpu {
     tgi_backend base;
     tgi_cpu_kernels plain[2], best[2];
+    tgi_cpu_kernels half_width; /* with AVX-512, AVX2's f32 kernels, which give the same bits; else empty */
     tgi_fault fault;
     uint32_t threads;
     bool strict;

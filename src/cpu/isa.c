@@ -5,7 +5,7 @@
 typedef struct isa {
     const char *name;
     bool (*is_supported)(void);
-    tgi_cpu_installer *plain[2], *tuned[2];
+    tgi_cpu_installer *plain[2], *tuned[2], *half_width;
 } isa;
 
 static bool always(void) { return true; }
@@ -34,21 +34,25 @@ static const isa ISAS[] = {
     {"avx512",
      has_avx512,
      {tgi_avx2_f32_install_plain, tgi_avx2_f64_install_plain},
-     {tgi_avx512_f32_install_tuned, tgi_avx2_f64_install_tuned}},
+     {tgi_avx512_f32_install_tuned, tgi_avx2_f64_install_tuned},
+     tgi_avx2_f32_install_tuned},
     {"avx2",
      has_avx2,
      {tgi_avx2_f32_install_plain, tgi_avx2_f64_install_plain},
-     {tgi_avx2_f32_install_tuned, tgi_avx2_f64_install_tuned}},
+     {tgi_avx2_f32_install_tuned, tgi_avx2_f64_install_tuned},
+     NULL},
 #elif defined(__aarch64__)
     {"neon",
      always,
      {tgi_portable_f32_install_plain, tgi_portable_f64_install_plain},
-     {tgi_neon_f32_install_tuned, tgi_neon_f64_install_tuned}},
+     {tgi_neon_f32_install_tuned, tgi_neon_f64_install_tuned},
+     NULL},
 #endif
     {"portable",
      always,
      {tgi_portable_f32_install_plain, tgi_portable_f64_install_plain},
-     {tgi_portable_f32_install_tuned, NULL}},
+     {tgi_portable_f32_install_tuned, NULL},
+     NULL},
 };
 
 static void install(tgi_cpu *cpu, const isa *chosen) {
@@ -59,6 +63,8 @@ static void install(tgi_cpu *cpu, const isa *chosen) {
         if (chosen->tuned[precision])
             chosen->tuned[precision](&cpu->best[precision]);
     }
+    if (chosen->half_width)
+        chosen->half_width(&cpu->half_width);
 }
 
 const char *tgi_cpu_choose_isa(tgi_cpu *cpu, const char *name, char message[TGI_MESSAGE_SIZE]) {

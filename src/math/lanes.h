@@ -34,7 +34,7 @@ TGI_INLINE real *row_part(row_lanes *row, uint64_t index) { return &row->part[in
 
 TGI_INLINE void row_add(row_lanes *row, uint64_t index, uint32_t lanes, real value) {
     real *part = row_part(row, index);
-    *part = choose(first_lanes(lanes), *part + value, *part);
+    *part = lanes == LANES ? *part + value : choose(first_lanes(lanes), *part + value, *part);
 }
 
 /* Lane i takes in lane i + 8, then i + 4, i + 2 and i + 1. The result is in every lane. */

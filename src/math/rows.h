@@ -5,9 +5,23 @@
 #include "math/lanes.h"
 
 /* Runs the body for each vector of a row, with `i` at its first entry and `n` lanes in use. */
+#if LANES == 1
 #define FOR_EACH_VECTOR(i, n, length)                                                                                  \
-    for (uint64_t i = 0, remaining_ = (length); i < remaining_; i += LANES)                                            \
-        for (uint32_t n = lanes_in(remaining_ - i); n; n = 0)
+    for (uint64_t i = 0, length_ = (length); i < length_; i++)                                                         \
+        for (uint32_t n = 1; n; n = 0)
+#else
+/* The whole groups of 16 come first, then the rest. Unrolled, the former have constant lanes and sums in registers. */
+#define FOR_EACH_VECTOR(i, n, length)                                                                                  \
+    _Pragma("GCC unroll 2") for (uint64_t rest_ = 0, length_ = (length), whole_ = length_ / 16; rest_ < 2;             \
+                                 rest_++) for (uint64_t group_ = rest_ ? whole_ : 0; group_ < whole_ + rest_;          \
+                                               group_++)                                                               \
+        _Pragma("GCC unroll 2") for (uint64_t part_ = 0; part_ < ROW_VECTORS;                                          \
+                                     part_++) for (uint64_t i = (group_ * ROW_VECTORS + part_) * LANES,                \
+                                                   once_ = !rest_ || i < length_;                                      \
+                                                   once_;                                                              \
+                                                   once_ = 0) for (uint32_t n = rest_ ? lanes_in(length_ - i) : LANES; \
+                                                                   n; n = 0)
+#endif
 
 TGI_INLINE tgi_grid row_grid(const tgi_row_args *a) {
     return tgi_grid_of(a->rows, (uint64_t)a->length * 32 / LANES + 64);

@@ -29,8 +29,9 @@ struct tg_layer {
     tg_activation activation; /* Set in a layer that is only this activation, which another op can apply for it. */
     tg_dtype autocast;        /* TG_F32 when off. */
     bool training;
-    bool composite; /* Its result may be a handle that someone else holds. */
-    bool tracing;   /* A summary is running. */
+    bool commutes_with_relu; /* A max pool: a ReLU before it has less to do after it. */
+    bool composite;          /* Its result may be a handle that someone else holds. */
+    bool tracing;            /* A summary is running. */
     bool traced;
     tg_dims traced_shape;
     tg_layer_definition user;

@@ -64,7 +64,10 @@ static tg_layer *pool_layer(tg_context *context, const char *name, tgi_forward f
 }
 
 tg_layer *tg_nn_max_pool(tg_context *context, const tg_pool_options *options) {
-    return pool_layer(context, "MaxPool", pool_forward, (pool_settings){.plain = tg_max_pool}, options);
+    tg_layer *layer = pool_layer(context, "MaxPool", pool_forward, (pool_settings){.plain = tg_max_pool}, options);
+    if (layer) /* A dilated window may hold no cell, and its −inf must stay. */
+        layer->commutes_with_relu = ((const pool_settings *)layer->settings)->options.dilation.count == 0;
+    return layer;
 }
 
 tg_layer *tg_nn_avg_pool(tg_context *context, const tg_pool_options *options) {

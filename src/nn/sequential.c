@@ -2,6 +2,11 @@
 #include "nn/layer.h"
 #include "nn/support.h"
 
+static bool runs_relu_after(const tg_layer *activation, const tg_layer *pool) {
+    return activation->activation == TG_RELU && pool && pool->commutes_with_relu &&
+           pool->autocast == activation->autocast;
+}
+
 static tg_tensor sequential_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
     bool x_is_ours = false;
     for (tg_layer *child = layer->children, *next; child; child = next) {
@@ -10,7 +15,12 @@ static tg_tensor sequential_forward(tg_layer *layer, tg_tensor x, tg_forward_opt
         if (!next) {
             fused = *epilogue;
             *epilogue = (tg_forward_options){0};
-        } else if (next->activation && next->autocast == child->autocast && !layer->tracing) {
+        } else if (runs_relu_after(child, next) && !layer->tracing) {
+            fused.activation = TG_RELU;
+            child = next;
+            next = next->next;
+        } else if (next->activation && next->autocast == child->autocast && !runs_relu_after(next, next->next) &&
+                   !layer->tracing) {
             fused.activation = next->activation;
             next = next->next;
         }

@@ -1,21 +1,7 @@
 /* In strict mode, every tuned kernel of every instruction set gives the bits of its plain loop. */
+#include "cpu/backends.h"
 #include "cpu/trial.h"
 #include "support/support.h"
-#include <stdlib.h>
-
-tgi_cpu_installer tgi_wide_f32_install_tuned;
-
-/* Fresh scratch memory is full of NaNs, so a kernel that reads what it did not write fails. */
-static void *allocate_dirty(void *user, size_t bytes) {
-    (void)user;
-    void *block = aligned_alloc(64, bytes);
-    return block ? memset(block, 0xff, bytes) : NULL;
-}
-
-static void release(void *user, void *block, size_t bytes) {
-    (void)user, (void)bytes;
-    free(block);
-}
 
 typedef struct family {
     trial_case *try_one;
@@ -24,8 +10,7 @@ typedef struct family {
 
 static void run_trials(const family *f, tgi_cpu *cpu, const char *isa) {
     static const tg_dtype DTYPES[] = {TG_F32, TG_F32, TG_F32, TG_F32, TG_F64, TG_F16, TG_BF16};
-    const char *scale = getenv("TAPEGRAD_TEST_TRIALS_PERCENT");
-    for (uint64_t seed = 0; seed < f->trials * (scale ? strtoull(scale, NULL, 10) : 100) / 100; seed++) {
+    for (uint64_t seed = 0; seed < trial_count(f->trials); seed++) {
         trial t = {.cpu = cpu, .isa = isa, .seed = seed};
         t.dtype = DTYPES[draw(&t, 0, 6)];
         t.wide = t.dtype == TG_F64 ? TG_F64 : TG_F32;
@@ -37,26 +22,11 @@ static void run_trials(const family *f, tgi_cpu *cpu, const char *isa) {
 }
 
 static void test_family(void **state) {
-    static const char *const ISAS[] = {"avx512", "avx2", "neon", "portable", "wide"};
-    int tested = 0;
-    for (size_t i = 0; i < sizeof ISAS / sizeof *ISAS; i++) {
-        bool wide = strcmp(ISAS[i], "wide") == 0;
-        tgi_cache memory = {.source = {allocate_dirty, release, NULL}};
-        tg_context_options options = {.isa = wide ? "portable" : ISAS[i], .strict = true};
-        tgi_backend *backend;
-        char message[TGI_MESSAGE_SIZE];
-        if (tgi_cpu_create(&options, &memory, &backend, message) == TG_OK) {
-            tgi_cpu *cpu = (tgi_cpu *)backend;
-            if (wide)
-                tgi_wide_f32_install_tuned(&cpu->best[0]);
-            run_trials(*state, cpu, ISAS[i]);
-            backend->destroy(backend);
-            tested++;
-        }
-        assert_int_equal(memory.live_bytes, 0);
-        tgi_cache_empty(&memory);
-    }
-    assert_true(tested >= 2);
+    backends all;
+    open_backends(&all, true);
+    for (int i = 0; i < all.count; i++)
+        run_trials(*state, all.cpu[i], all.isa[i]);
+    close_backends(&all);
 }
 
 #define FAMILY(name, trials)                                                                                           \

@@ -1,6 +1,6 @@
 #include "cpu/tuned/boxes.h"
 
-enum { STAGED_ELEMENTS = (96 << 10) / sizeof(scalar), LARGEST_WINDOW = 1 << 25 };
+enum { STAGED_ELEMENTS = (64 << 10) / sizeof(scalar), LARGEST_WINDOW = 1 << 25 };
 
 static uint64_t cells_read(const box_axis *axis, uint64_t positions) {
     return (positions - 1) * axis->stride + axis->reach;
@@ -101,6 +101,18 @@ const scalar *stage_box(const boxes *b, const uint64_t origin[BOX_AXES], scalar 
     }
     memset(staging + filled, 0, (end - filled) * sizeof *staging);
     return staging;
+}
+
+void look_past_box(lookahead *ahead, const boxes *b, const uint64_t origin[BOX_AXES]) {
+    uint64_t size = b->channels, end = 0, count = 0;
+    for (int axis = BOX_AXES - 1; axis >= 0; size *= b->axis[axis--].source) {
+        if (axis > b->cut)
+            continue;
+        overlap o = overlap_of(&b->axis[axis], origin[axis], b->extent[axis]);
+        end += (o.first + (axis == b->cut ? o.inside : tgi_max(o.inside, 1) - 1)) * size;
+        count = axis == b->cut ? b->extent[axis] * b->axis[axis].stride * size : count;
+    }
+    look_ahead(ahead, 0, b->source, end, count, size);
 }
 
 uint64_t list_offsets(uint32_t *table, const uint64_t extent[BOX_AXES], const uint64_t stride[BOX_AXES]) {

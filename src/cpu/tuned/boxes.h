@@ -32,6 +32,7 @@ typedef struct boxes {
 
 #define plan_boxes VARIANT(plan_boxes)
 #define stage_box VARIANT(stage_box)
+#define look_past_box VARIANT(look_past_box)
 #define list_offsets VARIANT(list_offsets)
 
 typedef struct box_wishes {
@@ -56,6 +57,9 @@ static inline void box_origin(const boxes *b, uint64_t box, uint64_t origin[BOX_
 /* Returns the first cell that the box reads: in `staging`, or in the source itself. */
 const scalar *stage_box(const boxes *b, const uint64_t origin[BOX_AXES], scalar *staging);
 
+/* Looks ahead to the source that follows a box's, which is what the next box adds. */
+void look_past_box(lookahead *ahead, const boxes *b, const uint64_t origin[BOX_AXES]);
+
 /* Lists Σ index[axis] · stride[axis] over a grid in row-major order, and returns the count. */
 uint64_t list_offsets(uint32_t *table, const uint64_t extent[BOX_AXES], const uint64_t stride[BOX_AXES]);
 
@@ -71,11 +75,6 @@ static inline boxes boxes_over_input(const tgi_conv_args *a) {
         b.axis[i + 1] = (box_axis){w->out[i], w->in[i], w->stride[i], (uint64_t)(w->kernel[i] - 1) * w->dilation[i] + 1,
                                    -(int64_t)w->padding[i]};
     return b;
-}
-
-static inline bool conv_is_empty(const tgi_conv_args *a) {
-    return !a->batch || !a->in_channels || !a->out_channels || !tgi_volume(a->windows.in) ||
-           !tgi_volume(a->windows.out);
 }
 
 /* How the channels that a convolution writes fall into panels. Depthwise groups form one diagonal group. */

@@ -5,9 +5,7 @@
  * of stride 1 with the taps that reach it, so no zero is inserted and no two threads write one element.
  */
 #include "cpu/tuned/boxes.h"
-#if TGI_PRECISION == 32
-#include "cpu/tuned/winograd.h"
-#endif
+#include "cpu/tuned/forms.h"
 
 enum { MOST_PHASES = 4096, BOX_OUTPUTS = (128 << 10) / sizeof(scalar) };
 
@@ -177,7 +175,8 @@ static uint64_t rows_in_box(const boxes *b, const phase *p, const uint64_t origi
     return tgi_min(b->extent[b->cut], p->axis[b->cut].positions - origin[b->cut]) * p->inner_rows;
 }
 
-static void multiply_box(const conv_job *job, const uint64_t origin[BOX_AXES], const scalar *cells, uint32_t index) {
+static void multiply_box(const conv_job *job, const uint64_t origin[BOX_AXES], const scalar *cells, uint32_t index,
+                         lookahead *ahead) {
     channel_panel panel = panel_at(&job->panels, index);
     scalar bias[PANEL_VECTORS * LANES];
     panel_product product = {.a = cells + panel.source,
@@ -185,7 +184,8 @@ static void multiply_box(const conv_job *job, const uint64_t origin[BOX_AXES], c
                              .columns = panel.columns,
                              .diagonal = job->panels.diagonal,
                              .bias = pack_bias(bias, job->args->bias, panel.written, panel.columns),
-                             .activation = job->args->activation};
+                             .activation = job->args->activation,
+                             .ahead = ahead};
     uint64_t first = panel.written;
     for (int i = 0; i < BOX_AXES; i++)
         first += origin[i] * job->written_stride[i];
@@ -207,13 +207,15 @@ static void conv_task(const void *context, uint64_t begin, uint64_t end, uint32_
     const conv_job *job = context;
     uint64_t origin[BOX_AXES];
     const scalar *cells = NULL;
+    lookahead ahead = {0};
     for (uint64_t item = begin; item < end; item++) {
         uint32_t panel = (uint32_t)(item % job->panels.count);
         if (!cells || !panel) {
             box_origin(&job->boxes, item / job->panels.count, origin);
             cells = stage_box(&job->boxes, origin, job->staging + worker * job->boxes.staged_size);
+            look_past_box(&ahead, &job->boxes, origin);
         }
-        multiply_box(job, origin, cells, panel);
+        multiply_box(job, origin, cells, panel, &ahead);
     }
 }
 
@@ -231,7 +233,7 @@ static bool plan_conv(const tgi_cpu *cpu, conv_job *job) {
     for (int i = 0; i < TGI_SPATIAL; i++)
         job->phase_counts[i] = job->transposed ? (uint32_t)tgi_min(a->windows.stride[i], a->windows.in[i]) : 1;
     job->phase_count = tgi_volume(job->phase_counts);
-    if (conv_is_empty(a) || job->phase_count > MOST_PHASES)
+    if (job->phase_count > MOST_PHASES)
         return false;
     job->written = job->transposed ? a->input : a->output;
     job->boxes = job->transposed ? boxes_over_output(job) : boxes_over_input(a);
@@ -239,13 +241,7 @@ static bool plan_conv(const tgi_cpu *cpu, conv_job *job) {
     return plan_boxes(&job->boxes, (box_wishes){most_positions(cpu, job), job->panels.diagonal});
 }
 
-static tg_status run_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed) {
-#if TGI_PRECISION == 32
-    bool done = false;
-    tg_status attempt = winograd_pays(cpu, a) ? winograd_conv(cpu, a, transposed, &done) : TG_OK;
-    if (done || attempt != TG_OK)
-        return attempt;
-#endif
+tg_status direct_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed) {
     conv_job job = {.args = a, .transposed = transposed};
     if (!plan_conv(cpu, &job))
         return run_plain(cpu, transposed ? TGI_KERNEL_conv_transposed : TGI_KERNEL_conv, a);
@@ -270,12 +266,4 @@ static tg_status run_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed)
     tgi_parallel_for_groups(cpu, grid, job.panels.count, conv_task, &job);
     tgi_scratch_free(cpu, &scratch);
     return TG_OK;
-}
-
-static tg_status conv(tgi_cpu *cpu, const void *arguments) { return run_conv(cpu, arguments, false); }
-static tg_status conv_transposed(tgi_cpu *cpu, const void *arguments) { return run_conv(cpu, arguments, true); }
-
-void VARIANT(install_conv)(tgi_cpu_kernels *kernels) {
-    kernels->run[TGI_KERNEL_conv] = conv;
-    kernels->run[TGI_KERNEL_conv_transposed] = conv_transposed;
 }

@@ -1,14 +1,12 @@
 /*
- * A convolution's weight gradient: the forward product with its tables swapped, so that rows are channels and taps,
+ * A convolution's weight gradient: the forward product with its tables swapped, so that rows are taps and channels,
  * and steps are positions. An item is one panel's sums over one chunk of positions.
  */
 #include "cpu/tuned/boxes.h"
-#if TGI_PRECISION == 32
-#include "cpu/tuned/winograd.h"
-#endif
+#include "cpu/tuned/forms.h"
 
 /* The cotangent's rows for this many positions stay in the first cache while every tile passes over them. */
-enum { SLAB_BYTES = 12 << 10, TOTAL_ROWS = 64 };
+enum { SLAB_BYTES = 96 * PANEL_VECTORS * VECTOR_BYTES, TOTAL_ROWS = 64 };
 
 typedef struct weight_job {
     const tgi_conv_args *args;
@@ -27,7 +25,7 @@ static scalar *sums_of(const weight_job *job, uint64_t chunk, uint64_t panel) {
 
 /* Adds `steps` positions from `position` on, the first of which is number `first_step` of the staged box. */
 static void add_positions(const weight_job *job, const scalar *cells, uint64_t first_step, uint64_t position,
-                          uint64_t steps, uint32_t index, scalar *slab) {
+                          uint64_t steps, uint32_t index, scalar *slab, lookahead *ahead) {
     const tgi_conv_args *a = job->args;
     channel_panel panel = panel_at(&job->panels, index);
     strided_matrix cotangent = {tgi_array_at(a->output, panel.written), a->out_channels, 1};
@@ -42,7 +40,8 @@ static void add_positions(const weight_job *job, const scalar *cells, uint64_t f
                        .columns = panel.columns,
                        .diagonal = job->panels.diagonal,
                        .sums = sums_of(job, position / a->chunk, index),
-                       .sums_stride = job->panels.width};
+                       .sums_stride = job->panels.width,
+                       .ahead = ahead};
     uint64_t slab_steps = tgi_ceil_div(steps, tgi_ceil_div(steps, job->slab_steps));
     for (uint64_t done = 0; done < steps; done += slab_steps) {
         strided_matrix rows = matrix_from(cotangent, position + done, 0);
@@ -65,8 +64,13 @@ static void add_chunk(const weight_job *job, uint64_t chunk, uint32_t first_pane
         uint64_t steps = tgi_min(tgi_min(box_size - first_step, line - along), end - position);
         box_origin(b, position / line * b->cuts + along / box_size, origin);
         const scalar *cells = stage_box(b, origin, memory + SLAB_BYTES / sizeof(scalar));
+        uint64_t channels = job->args->out_channels;
+        lookahead ahead;
+        look_past_box(&ahead, b, origin);
+        look_ahead(&ahead, 1, job->args->output, (position + steps) * channels, steps * channels,
+                   job->positions * channels);
         for (uint32_t panel = first_panel; panel < end_panel; panel++)
-            add_positions(job, cells, first_step, position, steps, panel, memory);
+            add_positions(job, cells, first_step, position, steps, panel, memory, &ahead);
         position += steps;
     }
 }
@@ -90,11 +94,18 @@ static void totals_task(const void *context, uint64_t begin, uint64_t end, uint3
         uint64_t first = item % blocks * TOTAL_ROWS, rows = tgi_min(TOTAL_ROWS, job->rows - first);
         channel_panel panel = panel_at(&job->panels, (uint32_t)(item / blocks));
         scalar totals[TOTAL_ROWS * PANEL_VECTORS * LANES], transposed[TOTAL_ROWS * PANEL_VECTORS * LANES];
+        size_t sums_at[TOTAL_ROWS]; /* the weight has a channel's taps together, and the sums a tap's channels */
+        for (uint32_t row = 0, taps = (uint32_t)job->rows / job->panels.depth; row < rows; row++)
+            sums_at[row] =
+                (((uint32_t)first + row) % taps * job->panels.depth + ((uint32_t)first + row) / taps) * width;
         for (uint64_t chunk = 0; chunk < job->chunks; chunk++) {
-            const scalar *sums = sums_of(job, chunk, item / blocks) + first * width;
-            for (uint64_t row = 0; row < rows * width; row += width)
-                for (uint64_t at = row; at < row + panel.columns; at += LANES)
-                    store_whole(totals + at, (chunk ? load_whole(totals + at) : K(0)) + load_whole(sums + at));
+            const scalar *sums = sums_of(job, chunk, item / blocks);
+            for (uint64_t row = 0; row < rows; row++) {
+                for (uint64_t column = 0; column < panel.columns; column += LANES) {
+                    scalar *total = totals + row * width + column;
+                    store_whole(total, (chunk ? load_whole(total) : K(0)) + load_whole(sums + sums_at[row] + column));
+                }
+            }
         }
         read_matrix(transposed, rows, (strided_matrix){wide_array(totals), 1, width}, panel.columns, rows);
         for (uint64_t column = 0; column < panel.columns; column++)
@@ -103,38 +114,31 @@ static void totals_task(const void *context, uint64_t begin, uint64_t end, uint3
     }
 }
 
-/* Rows follow the weight's own order: a channel's taps, channel after channel. */
+/* A tile's rows are neighbouring channels, so each of its steps reads one cache line. */
 static void list_tables(const weight_job *job) {
     const boxes *b = &job->boxes;
-    uint64_t extent[BOX_AXES] = {job->panels.depth}, tap_stride[BOX_AXES] = {1}, position_stride[BOX_AXES];
+    uint64_t extent[BOX_AXES], tap_stride[BOX_AXES], position_stride[BOX_AXES];
     for (int i = 0; i < TGI_SPATIAL; i++) {
-        extent[i + 1] = job->args->windows.kernel[i];
-        tap_stride[i + 1] = job->args->windows.dilation[i] * b->stride[i + 1];
+        extent[i] = job->args->windows.kernel[i];
+        tap_stride[i] = job->args->windows.dilation[i] * b->stride[i + 1];
     }
+    extent[TGI_SPATIAL] = job->panels.depth;
+    tap_stride[TGI_SPATIAL] = 1;
     for (int axis = 0; axis < BOX_AXES; axis++)
         position_stride[axis] = b->stride[axis] * b->axis[axis].stride;
     list_offsets(job->a_rows, extent, tap_stride);
     list_offsets(job->a_steps, b->extent, position_stride);
 }
 
-static tg_status conv_weight(tgi_cpu *cpu, const void *arguments) {
-    const tgi_conv_args *a = arguments;
-    if (conv_is_empty(a))
-        return run_plain(cpu, TGI_KERNEL_conv_weight, a);
-#if TGI_PRECISION == 32
-    bool done = false;
-    tg_status attempt = winograd_pays(cpu, a) ? winograd_conv_weight(cpu, a, &done) : TG_OK;
-    if (done || attempt != TG_OK)
-        return attempt;
-#endif
+tg_status direct_conv_weight(tgi_cpu *cpu, const tgi_conv_args *a) {
     weight_job job = {.args = a, .boxes = boxes_over_input(a), .positions = a->batch * tgi_volume(a->windows.out)};
     job.panels = panels_of(a->in_channels, a->out_channels, a->groups);
-    uint64_t cotangent_rows = (128 << 10) / sizeof(scalar) / tgi_min(a->out_channels, 128);
+    uint64_t cotangent_rows = (64 << 10) / sizeof(scalar) / tgi_min(a->out_channels, 128);
     if (!plan_boxes(&job.boxes, (box_wishes){tgi_min(a->chunk, cotangent_rows), job.panels.diagonal}))
         return run_plain(cpu, TGI_KERNEL_conv_weight, a);
     job.chunks = tgi_ceil_div(job.positions, a->chunk);
     job.rows = tgi_volume(a->windows.kernel) * job.panels.depth;
-    job.slab_steps = SLAB_BYTES / sizeof(scalar) / job.panels.width;
+    job.slab_steps = a->in_channels < 8 ? SLAB_BYTES / sizeof(scalar) / job.panels.width : 96;
     job.worker_size = SLAB_BYTES / sizeof(scalar) + job.boxes.staged_size;
     uint64_t items = job.chunks * job.panels.count;
     tgi_grid grid =
@@ -159,5 +163,3 @@ static tg_status conv_weight(tgi_cpu *cpu, const void *arguments) {
     tgi_scratch_free(cpu, &scratch);
     return TG_OK;
 }
-
-void VARIANT(install_conv_weight)(tgi_cpu_kernels *kernels) { kernels->run[TGI_KERNEL_conv_weight] = conv_weight; }

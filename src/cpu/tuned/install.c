@@ -2,7 +2,6 @@
 
 void VARIANT(install_tuned)(tgi_cpu_kernels *kernels) {
     VARIANT(install_conv)(kernels);
-    VARIANT(install_conv_weight)(kernels);
     VARIANT(install_copy)(kernels);
     VARIANT(install_map)(kernels);
     VARIANT(install_matmul)(kernels);

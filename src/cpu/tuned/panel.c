@@ -98,11 +98,24 @@ TGI_FORCE_INLINE size_t tile_height(size_t vectors) {
     return tgi_min(MOST_ROWS, (VECTOR_REGISTERS - 1 - vectors) / vectors / 2 * 2);
 }
 
+TGI_FORCE_INLINE void fetch_ahead(lookahead *ahead, size_t lines) {
+    size_t which = ahead->next[0] == ahead->end[0];
+    const char *next = ahead->next[which];
+    size_t bytes = tgi_min(lines * 64, (size_t)(ahead->end[which] - next));
+    for (size_t i = 0; i < bytes; i += 64)
+        __builtin_prefetch(next + i, 0, 2);
+    ahead->next[which] = next + bytes;
+}
+
 /* A tile of half the height takes a short remainder. */
 TGI_FORCE_INLINE void multiply_tiles(const panel_product *p, size_t vectors, bool diagonal) {
     size_t height = tile_height(vectors), first = 0;
-    for (; first + height <= p->rows; first += height)
+    size_t lines = tgi_min(20, p->steps * vectors * LANES / 48 + 1);
+    for (; first + height <= p->rows; first += height) {
+        if (p->ahead)
+            fetch_ahead(p->ahead, lines);
         multiply_tile(p, first, height, height, vectors, diagonal);
+    }
     for (; first < p->rows; first += height / 2)
         multiply_tile(p, first, tgi_min(height / 2, p->rows - first), height / 2, vectors, diagonal);
 }

@@ -14,6 +14,18 @@
 #define PANEL_VECTORS (VECTOR_REGISTERS == 32 ? 4 : 3)
 #define TILE_ROWS_MULTIPLE 24
 
+/* Memory that will be read soon. The tiles fetch it a little at a time, while their arithmetic hides the wait. */
+typedef struct lookahead {
+    const char *next[2], *end[2];
+} lookahead;
+
+/* Looks ahead to `count` elements from `first` on, as far as the array's `length` goes. */
+static inline void look_ahead(lookahead *ahead, int which, tgi_array array, uint64_t first, uint64_t count,
+                              uint64_t length) {
+    ahead->next[which] = tgi_array_at(array, tgi_min(first, length)).data;
+    ahead->end[which] = tgi_array_at(array, tgi_min(first + count, length)).data;
+}
+
 typedef struct panel_product {
     const scalar *a, *b; /* b is read in whole vectors */
     const uint32_t *a_rows, *a_steps;
@@ -31,6 +43,8 @@ typedef struct panel_product {
     const uint32_t *out_rows;
     const scalar *bias;
     tg_activation activation;
+
+    lookahead *ahead; /* optional */
 } panel_product;
 
 #define multiply_panel VARIANT(multiply_panel)

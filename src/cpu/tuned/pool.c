@@ -157,6 +157,8 @@ static tg_status run_pool(tgi_cpu *cpu, const tgi_pool_args *a, bool backward) {
     const tgi_windows *w = &a->windows;
     if (a->placement == TGI_FRACTIONAL || !a->batch || !a->channels || !tgi_volume(w->in) || !tgi_volume(w->out))
         return run_plain(cpu, backward ? TGI_KERNEL_pool_grad : TGI_KERNEL_pool, a);
+    if (suits_half_vectors(cpu, a->channels))
+        return cpu->half_width.run[backward ? TGI_KERNEL_pool_grad : TGI_KERNEL_pool](cpu, a);
     pool_job job = {.args = a, .tiles = true, .strip = a->batch >= cpu->threads ? a->channels : CHANNEL_STRIP};
     job.is_f32 = is_wide_or_absent(a->x) && is_wide_or_absent(a->y) && is_wide_or_absent(a->dy) && !a->indices;
     job.strips = (uint32_t)tgi_ceil_div(a->channels, job.strip);

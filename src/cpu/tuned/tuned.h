@@ -14,6 +14,11 @@ static inline tg_status run_plain(tgi_cpu *cpu, tgi_kernel kernel, const void *a
     return cpu->plain[TGI_PRECISION == 64].run[kernel](cpu, arguments);
 }
 
+/* Whether so few columns fit in half a vector, where there are kernels of that width. They are never slower. */
+static inline bool suits_half_vectors(const tgi_cpu *cpu, uint64_t columns) {
+    return LANES == 16 && columns <= LANES / 2 && cpu->half_width.run[TGI_KERNEL_conv];
+}
+
 static inline bool is_wide(tgi_array array) { return array.dtype == WIDE_DTYPE; }
 static inline bool is_wide_or_absent(tgi_array array) { return !array.data || is_wide(array); }
 
@@ -44,8 +49,7 @@ static inline strided_matrix matrix_from(strided_matrix matrix, uint64_t row, ui
 void read_matrix(scalar *to, uint64_t to_stride, strided_matrix from, uint64_t rows, uint64_t columns);
 
 /* Each family enters its kernels in the table. */
-tgi_cpu_installer VARIANT(install_channels), VARIANT(install_conv), VARIANT(install_conv_weight), VARIANT(install_copy),
-    VARIANT(install_map), VARIANT(install_matmul), VARIANT(install_pool), VARIANT(install_rows), VARIANT(install_sum),
-    VARIANT(install_tuned);
+tgi_cpu_installer VARIANT(install_channels), VARIANT(install_conv), VARIANT(install_copy), VARIANT(install_map),
+    VARIANT(install_matmul), VARIANT(install_pool), VARIANT(install_rows), VARIANT(install_sum), VARIANT(install_tuned);
 
 #endif

@@ -1,19 +1,18 @@
 /* When Winograd is chosen, and the transform of the inputs, which all three sides of a convolution need. */
 #include "cpu/tuned/winograd.h"
 
-bool winograd_pays(const tgi_cpu *cpu, const tgi_conv_args *a) {
+bool winograd_pays(const tgi_conv_args *a) {
     const tgi_windows *w = &a->windows;
-    if (cpu->strict || a->groups != 1 || !is_wide(a->input) || !is_wide(a->output) || !is_wide(a->weight))
-        return false;
     for (int axis = 0; axis < TGI_SPATIAL; axis++)
-        if (w->kernel[axis] != (axis ? 3 : 1) || w->stride[axis] != 1 || w->dilation[axis] != 1 ||
-            w->padding[axis] > (axis ? 2 : 0))
+        if ((axis && w->kernel[axis] != 3) || w->stride[axis] != 1 || w->dilation[axis] != 1 ||
+            w->padding[axis] >= w->kernel[axis])
             return false;
-    double in = a->in_channels, out = a->out_channels, tiles = (double)tiling_of(a->batch, w->out).count;
+    double planes = w->kernel[0], in = a->in_channels * planes, out = a->out_channels;
+    double tiles = (double)tiling_of(a->batch, w->out).count;
     /* In multiplications. A value's transform costs about 12, and a filter's that of 12 tiles, or more out of cache. */
     double winograd = POINTS * (tiles * (in * out + 12 * (in + out)) + in * out * (12 + fmin(in * out / 8192, 32)));
     double direct = TAPS * (double)(a->batch * tgi_volume(w->out)) * in * out;
-    return in >= 8 && out >= 8 && in <= 4096 && out <= 4096 && winograd < 0.9 * direct;
+    return a->in_channels >= 8 && out >= 8 && in <= 4096 && out * planes <= 4096 && winograd < 0.9 * direct;
 }
 
 TGI_FORCE_INLINE void cells_to_points(real point[POINT_SIDE], const real d[POINT_SIDE]) {
@@ -49,19 +48,31 @@ TGI_FORCE_INLINE void transform_input(float *to, size_t row, const tiled_images 
     }
 }
 
+TGI_FORCE_INLINE void transform_plane(float *to, size_t row, const tiled_images *images, const tile_cells *cells) {
+    uint32_t channel = 0;
+    for (; channel + LANES <= images->channels; channel += LANES) {
+        if (cells->is_inside)
+            transform_input(to, row, images, cells, channel, LANES, true);
+        else
+            transform_input(to, row, images, cells, channel, LANES, false);
+    }
+    if (channel < images->channels)
+        transform_input(to, row, images, cells, channel, images->channels - channel, false);
+}
+
 void transform_inputs(float *block, const tiled_images *images, const tiling *tiles, uint64_t first, uint64_t count) {
     tiled_images from = *images;
-    size_t row = tgi_round_up(from.channels, LANES);
+    size_t row = point_size(&from), plane_size = row / from.planes;
     for (uint64_t tile = first; tile < first + count; tile++, block += tile_stride(row)) {
         tile_cells cells = cells_of(&from, tiles, tile, POINT_SIDE);
-        uint32_t channel = 0;
-        for (; channel + LANES <= from.channels; channel += LANES) {
-            if (cells.is_inside)
-                transform_input(block, row, &from, &cells, channel, LANES, true);
+        for (float *to = block; to < block + row; to += plane_size) {
+            if (cells.plane >= 0 && cells.plane < from.depth)
+                transform_plane(to, row, &from, &cells);
             else
-                transform_input(block, row, &from, &cells, channel, LANES, false);
+                for (size_t point = 0; point < POINTS; point++)
+                    memset(to + point * row, 0, plane_size * sizeof *to);
+            cells.plane++;
+            cells.corner += from.height * cells.row_stride;
         }
-        if (channel < from.channels)
-            transform_input(block, row, &from, &cells, channel, from.channels - channel, false);
     }
 }

@@ -3,10 +3,12 @@
  *
  * The interpolation points are 0, ±3/4, ±3/2 and infinity. They round less than the customary ±1 and ±2, and the
  * transforms of the data still have exact constants. A block of tiles is laid out as (tile, 36 points, channels).
+ * In three dimensions, the planes that a kernel spans in depth count as further channels.
  */
 #ifndef TGI_CPU_TUNED_WINOGRAD_H
 #define TGI_CPU_TUNED_WINOGRAD_H
 
+#include "cpu/tuned/forms.h"
 #include "cpu/tuned/panel.h"
 #include <stdatomic.h>
 
@@ -18,41 +20,84 @@ enum { TILE_SIDE = 4, POINT_SIDE = 6, POINTS = POINT_SIDE * POINT_SIDE, TAPS = 9
 /* Images of channels-last f32, and where a tile's first cell lies relative to its first output. */
 typedef struct tiled_images {
     float *data;
-    int64_t height, width, top, left;
-    uint32_t channels;
+    int64_t depth, height, width, front, top, left;
+    uint32_t channels, planes;
 } tiled_images;
 
+static inline tiled_images images_of(tgi_array array, const uint32_t size[TGI_SPATIAL], uint32_t channels) {
+    return (tiled_images){array.data, size[0], size[1], size[2], .channels = channels, .planes = 1};
+}
+
+/* The images that a convolution reads, or that its transpose does. */
+static inline tiled_images source_images(const tgi_conv_args *a, bool transposed) {
+    const tgi_windows *w = &a->windows;
+    tiled_images images =
+        transposed ? images_of(a->output, w->out, a->out_channels) : images_of(a->input, w->in, a->in_channels);
+    int64_t *start[TGI_SPATIAL] = {&images.front, &images.top, &images.left};
+    for (int i = 0; i < TGI_SPATIAL; i++)
+        *start[i] = transposed ? (int64_t)w->padding[i] + 1 - w->kernel[i] : -(int64_t)w->padding[i];
+    images.planes = w->kernel[0];
+    return images;
+}
+
+/* The floats of one point of a transformed tile, with each plane's channels in whole vectors. */
+static inline size_t point_size(const tiled_images *images) {
+    return images->planes * tgi_round_up(images->channels, LANES);
+}
+
+/* Where each channel's planes are within a point, in the order of the weight. */
+static inline void list_point_offsets(uint32_t *table, const tiled_images *images, bool reversed) {
+    uint32_t row = (uint32_t)tgi_round_up(images->channels, LANES);
+    for (uint32_t channel = 0; channel < images->channels; channel++)
+        for (uint32_t plane = 0; plane < images->planes; plane++)
+            *table++ = (reversed ? images->planes - 1 - plane : plane) * row + channel;
+}
+
 typedef struct tiling {
-    uint32_t down, across;
+    uint32_t deep, down, across;
     uint64_t count;
 } tiling;
 
 static inline tiling tiling_of(uint64_t images, const uint32_t size[TGI_SPATIAL]) {
-    tiling t = {(uint32_t)tgi_ceil_div(size[1], TILE_SIDE), (uint32_t)tgi_ceil_div(size[2], TILE_SIDE), 0};
+    tiling t = {size[0], (uint32_t)tgi_ceil_div(size[1], TILE_SIDE), (uint32_t)tgi_ceil_div(size[2], TILE_SIDE), 0};
     t.count = images * size[0] * t.down * t.across;
     return t;
 }
 
 /* The part of a square of `side` cells that lies inside the image. `corner` indexes its cell (0, 0), inside or not. */
 typedef struct tile_cells {
-    int64_t corner, row_stride;
+    int64_t corner, row_stride, plane;
     int64_t first_row, end_row, first_column, end_column;
     bool is_inside;
 } tile_cells;
 
 static inline tile_cells cells_of(const tiled_images *images, const tiling *tiles, uint64_t tile, int64_t side) {
-    uint32_t line = (uint32_t)tile / tiles->across;
+    uint32_t line = (uint32_t)tile / tiles->across, layer = line / tiles->down;
+    int64_t plane = layer % tiles->deep + images->front, image = layer / tiles->deep * images->depth + plane;
     int64_t top = (int64_t)(line % tiles->down) * TILE_SIDE + images->top;
     int64_t left = (int64_t)((uint32_t)tile % tiles->across) * TILE_SIDE + images->left;
-    tile_cells cells = {.corner =
-                            ((line / tiles->down * images->height + top) * images->width + left) * images->channels,
+    tile_cells cells = {.corner = ((image * images->height + top) * images->width + left) * images->channels,
                         .row_stride = images->width * images->channels,
+                        .plane = plane,
                         .first_row = -top,
                         .end_row = images->height - top,
                         .first_column = -left,
                         .end_column = images->width - left};
     cells.is_inside = top >= 0 && left >= 0 && cells.end_row >= side && cells.end_column >= side;
     return cells;
+}
+
+/* Fetches the 4×4 cells at the far corner of a tile's `side`: those that the tiles before it do not share. */
+static inline void prefetch_tile(const tiled_images *images, const tiling *tiles, uint64_t tile, int64_t side) {
+    if (tile >= tiles->count || images->channels > 64) /* the processor follows longer runs by itself */
+        return;
+    tile_cells cells = cells_of(images, tiles, tile, side);
+    int64_t skipped = side - TILE_SIDE, plane = images->planes - 1, length = (int64_t)TILE_SIDE * images->channels;
+    int64_t first = cells.corner + (plane * images->height + skipped) * cells.row_stride + skipped * images->channels;
+    for (int64_t y = 0; y < TILE_SIDE; y++, first += cells.row_stride)
+        for (int64_t at = first; at < first + length; at += 16) /* as an integer, since it may lie outside the array */
+            __builtin_prefetch((const void *)((uintptr_t)images->data + (uintptr_t)at * sizeof(float)), 0,
+                               2); // NOLINT(performance-no-int-to-ptr)
 }
 
 /* The floats from one tile of a block to the next: an odd number of cache lines, which spreads them over the sets. */
@@ -72,22 +117,9 @@ static inline void report_non_finite(atomic_bool *flag, real witness) {
             atomic_store_explicit(flag, true, memory_order_relaxed);
 }
 
-#define winograd_pays VARIANT(winograd_pays)
 #define transform_inputs VARIANT(transform_inputs)
-#define winograd_conv VARIANT(winograd_conv)
-#define winograd_conv_weight VARIANT(winograd_conv_weight)
 
-/* Decides by the shapes and dtypes alone, so that every processor and thread count decides alike. */
-bool winograd_pays(const tgi_cpu *cpu, const tgi_conv_args *a);
-
-/* Transforms `count` tiles from `first` on into a block whose rows are the channels, rounded up to whole vectors. */
+/* Transforms `count` tiles from `first` on into a block. */
 void transform_inputs(float *block, const tiled_images *images, const tiling *tiles, uint64_t first, uint64_t count);
-
-/*
- * The transforms would smear an infinity or a NaN over its whole tile. These clear `finite` if a result is not finite,
- * and the caller then computes it directly.
- */
-tg_status winograd_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed, bool *finite);
-tg_status winograd_conv_weight(tgi_cpu *cpu, const tgi_conv_args *a, bool *finite);
 
 #endif

@@ -8,9 +8,9 @@ typedef struct winograd_job {
     bool transposed;
     tiled_images source, written;
     tiling tiles;
-    uint32_t width, panels, block_tiles;
+    uint32_t width, panels, block_tiles, steps;
     size_t input_row, filter_stride, products_at, worker_size;
-    float *filters; /* (panels, points, source channels, width) */
+    float *filters; /* (panels, points, steps, width) */
     float *memory;  /* for each worker, a block's inputs and one panel's products */
     const uint32_t *a_rows, *a_steps;
     atomic_bool *non_finite;
@@ -39,21 +39,20 @@ static void transform_filter(const winograd_job *job, float *to, const float *ta
     }
 }
 
-/* An item is one panel's filters for one source channel. */
+/* An item is one panel's filters for one step: a plane of a source channel. */
 static void filters_task(const void *context, uint64_t begin, uint64_t end, uint32_t worker) {
     (void)worker;
     const winograd_job *job = context;
-    uint64_t outer = (uint64_t)job->args->in_channels * TAPS;
+    uint64_t planes = job->source.planes, inner = planes * TAPS, outer = job->args->in_channels * inner;
     for (uint64_t item = begin; item < end; item++) {
-        uint64_t panel = item / job->source.channels, channel = item % job->source.channels,
-                 column = panel * job->width;
+        uint64_t panel = item / job->steps, step = item % job->steps, column = panel * job->width;
         uint32_t columns = (uint32_t)tgi_min(job->width, job->written.channels - column);
-        strided_matrix weights = {tgi_array_at(job->args->weight, channel * (job->transposed ? outer : TAPS)), 1,
-                                  job->transposed ? TAPS : outer};
+        uint64_t first = job->transposed ? step / planes * outer + step % planes * TAPS : step * TAPS;
+        strided_matrix weights = {tgi_array_at(job->args->weight, first), 1, job->transposed ? inner : outer};
         float taps[TAPS * PANEL_VECTORS * LANES];
         pack_panel(taps, job->width, matrix_from(weights, 0, column), TAPS, columns);
         for (uint32_t lane = 0; lane < columns; lane += LANES)
-            transform_filter(job, job->filters + panel * POINTS * job->filter_stride + channel * job->width + lane,
+            transform_filter(job, job->filters + panel * POINTS * job->filter_stride + step * job->width + lane,
                              taps + lane);
     }
 }
@@ -123,12 +122,16 @@ static void blocks_task(const void *context, uint64_t begin, uint64_t end, uint3
                            .a_steps = job->a_steps,
                            .b_stride = job->width,
                            .rows = (uint32_t)tgi_min(job->block_tiles, job->tiles.count - first),
-                           .steps = job->source.channels,
+                           .steps = job->steps,
                            .columns = (uint32_t)tgi_min(job->width, job->written.channels - panel * job->width),
                            .sums_stride = tile_stride(job->width)};
         if (item == begin || !panel)
             transform_inputs(inputs, &job->source, &job->tiles, first, p.rows);
         for (size_t point = 0; point < POINTS; point++) {
+            if (point < job->block_tiles && panel + 1 == job->panels)
+                prefetch_tile(&job->source, &job->tiles, first + job->block_tiles + point, POINT_SIDE);
+            if (POINTS - 1 - point < p.rows && !panel)
+                prefetch_tile(&job->written, &job->tiles, first + POINTS - 1 - point, TILE_SIDE);
             p.a = inputs + point * job->input_row;
             p.b = job->filters + (panel * POINTS + point) * job->filter_stride;
             p.sums = products + point * job->width;
@@ -140,21 +143,19 @@ static void blocks_task(const void *context, uint64_t begin, uint64_t end, uint3
 
 static winograd_job plan(const tgi_conv_args *a, bool transposed) {
     const tgi_windows *w = &a->windows;
-    tiled_images input = {a->input.data, w->in[1], w->in[2], 0, 0, a->in_channels};
-    tiled_images output = {a->output.data, w->out[1], w->out[2], 0, 0, a->out_channels};
     winograd_job job = {.args = a,
                         .transposed = transposed,
-                        .source = transposed ? output : input,
-                        .written = transposed ? input : output,
+                        .source = source_images(a, transposed),
+                        .written = transposed ? images_of(a->input, w->in, a->in_channels)
+                                              : images_of(a->output, w->out, a->out_channels),
                         .tiles = tiling_of(a->batch, transposed ? w->in : w->out)};
-    job.source.top = transposed ? (int64_t)w->padding[1] - 2 : -(int64_t)w->padding[1];
-    job.source.left = transposed ? (int64_t)w->padding[2] - 2 : -(int64_t)w->padding[2];
+    job.steps = job.source.channels * job.source.planes;
     job.width = panel_width(job.written.channels);
     job.panels = (uint32_t)tgi_ceil_div(job.written.channels, job.width);
     /* Filters beyond the caches are read once per block, so they take larger blocks. */
     job.block_tiles = (uint64_t)a->in_channels * a->out_channels > 1 << 15 ? MOST_BLOCK_TILES : TILE_ROWS_MULTIPLE;
-    job.input_row = tgi_round_up(job.source.channels, LANES);
-    job.filter_stride = tgi_round_up((uint64_t)job.source.channels * job.width, 16) | 16;
+    job.input_row = point_size(&job.source);
+    job.filter_stride = tgi_round_up((uint64_t)job.steps * job.width, 16) | 16;
     job.products_at = job.block_tiles * tile_stride(job.input_row);
     job.worker_size = job.products_at + job.block_tiles * tile_stride(job.width);
     return job;
@@ -162,11 +163,10 @@ static winograd_job plan(const tgi_conv_args *a, bool transposed) {
 
 tg_status winograd_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed, bool *finite) {
     winograd_job job = plan(a, transposed);
-    tgi_grid grid =
-        tgi_grid_of(tgi_ceil_div(job.tiles.count, job.block_tiles) * job.panels,
-                    (uint64_t)POINTS * job.block_tiles * (job.source.channels + 16) * panel_cost(job.width));
+    tgi_grid grid = tgi_grid_of(tgi_ceil_div(job.tiles.count, job.block_tiles) * job.panels,
+                                (uint64_t)POINTS * job.block_tiles * (job.steps + 16) * panel_cost(job.width));
     tgi_scratch scratch = {0};
-    uint64_t steps_at = tgi_scratch_reserve(&scratch, job.source.channels * sizeof(uint32_t));
+    uint64_t steps_at = tgi_scratch_reserve(&scratch, job.steps * sizeof(uint32_t));
     uint64_t filters_at = tgi_scratch_reserve(&scratch, job.filter_stride * POINTS * job.panels * sizeof(float));
     uint64_t memory_at = tgi_scratch_reserve(&scratch, tgi_cpu_workers(cpu, grid) * job.worker_size * sizeof(float));
     tg_status status = tgi_scratch_allocate(cpu, &scratch);
@@ -175,14 +175,13 @@ tg_status winograd_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed, b
     uint32_t a_rows[MOST_BLOCK_TILES], *a_steps = tgi_scratch_at(&scratch, steps_at);
     atomic_bool non_finite = false;
     fill_progression(a_rows, job.block_tiles, tile_stride(job.input_row));
-    fill_progression(a_steps, job.source.channels, 1);
+    list_point_offsets(a_steps, &job.source, transposed);
     job.a_rows = a_rows;
     job.a_steps = a_steps;
     job.filters = tgi_scratch_at(&scratch, filters_at);
     job.memory = tgi_scratch_at(&scratch, memory_at);
     job.non_finite = &non_finite;
-    tgi_parallel_for(cpu, tgi_grid_of((uint64_t)job.panels * job.source.channels, (uint64_t)job.width * 32),
-                     filters_task, &job);
+    tgi_parallel_for(cpu, tgi_grid_of((uint64_t)job.panels * job.steps, (uint64_t)job.width * 32), filters_task, &job);
     tgi_parallel_for_groups(cpu, grid, job.panels, blocks_task, &job);
     tgi_scratch_free(cpu, &scratch);
     *finite = !non_finite;

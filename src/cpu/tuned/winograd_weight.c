@@ -11,9 +11,9 @@ typedef struct weight_job {
     tiled_images input, cotangent;
     tiling tiles;
     uint64_t chunks, block_tiles;
-    uint32_t width, panels;
+    uint32_t width, panels, rows; /* a row is a plane of an input channel */
     size_t input_row, sums_stride, cotangents_at, worker_size;
-    float *sums;   /* (chunks, panels, points, input channels, width) */
+    float *sums;   /* (chunks, panels, points, rows, width) */
     float *memory; /* for each worker, a block's inputs and one panel's cotangents */
     const uint32_t *a_rows, *a_steps;
     atomic_bool *non_finite;
@@ -78,7 +78,7 @@ static void add_chunk(const weight_job *job, uint64_t chunk, uint64_t first_pane
     panel_product p = {.a_rows = job->a_rows,
                        .a_steps = job->a_steps,
                        .b_stride = tile_stride(job->width),
-                       .rows = job->input.channels,
+                       .rows = job->rows,
                        .sums_stride = job->width};
     for (uint64_t first = begin; first < end; first += block_tiles) {
         p.steps = (uint32_t)tgi_min(block_tiles, end - first);
@@ -88,6 +88,10 @@ static void add_chunk(const weight_job *job, uint64_t chunk, uint64_t first_pane
             transform_cotangents(job, cotangents, first, p.steps, panel);
             p.columns = columns_of(job, panel);
             for (size_t point = 0; point < POINTS; point++) {
+                if (point < block_tiles && panel == first_panel)
+                    prefetch_tile(&job->input, &job->tiles, first + block_tiles + point, POINT_SIDE);
+                if (point < block_tiles && panel + 1 == end_panel)
+                    prefetch_tile(&job->cotangent, &job->tiles, first + block_tiles + point, TILE_SIDE);
                 p.a = inputs + point * job->input_row;
                 p.b = cotangents + point * job->width;
                 p.sums = sums_of(job, chunk, panel) + point * job->sums_stride;
@@ -134,35 +138,35 @@ static real transform_totals(const weight_job *job, float *taps, const float *to
     return witness;
 }
 
-/* Adds the later chunks to the first, for `count` input channels of a panel. */
-static void add_chunks(const weight_job *job, uint64_t panel, uint64_t channel, uint64_t count) {
+/* Adds the later chunks to the first, for `count` rows of a panel. */
+static void add_chunks(const weight_job *job, uint64_t panel, uint64_t row, uint64_t count) {
     size_t columns = columns_of(job, panel), width = job->width;
     for (size_t point = 0; point < POINTS; point++) {
-        size_t first = point * job->sums_stride + channel * width;
+        size_t first = point * job->sums_stride + row * width;
         float *total = sums_of(job, 0, panel) + first;
         for (uint64_t chunk = 1; chunk < job->chunks; chunk++) {
             const float *sums = sums_of(job, chunk, panel) + first;
-            for (size_t row = 0; row < count * width; row += width)
-                for (size_t at = row; at < row + columns; at += LANES)
+            for (size_t line = 0; line < count * width; line += width)
+                for (size_t at = line; at < line + columns; at += LANES)
                     store_whole(total + at, load_whole(total + at) + load_whole(sums + at));
         }
     }
 }
 
-/* An item is one panel's filters for one input channel. */
+/* An item is one panel's filters for one row. */
 static void taps_task(const void *context, uint64_t begin, uint64_t end, uint32_t worker) {
     (void)worker;
     const weight_job *job = context;
-    uint64_t channels = job->input.channels;
+    uint64_t rows = job->rows;
     real witness = K(0);
     for (uint64_t item = begin; item < end; item++) {
-        uint64_t panel = item / channels, channel = item % channels;
-        if (item == begin || !channel)
-            add_chunks(job, panel, channel, tgi_min(end - item, channels - channel));
+        uint64_t panel = item / rows, row = item % rows;
+        if (item == begin || !row)
+            add_chunks(job, panel, row, tgi_min(end - item, rows - row));
         float taps[TAPS * PANEL_VECTORS * LANES];
         for (uint32_t column = 0; column < columns_of(job, panel); column += LANES)
-            witness += transform_totals(job, taps + column, sums_of(job, 0, panel) + channel * job->width + column);
-        read_matrix((float *)job->args->weight.data + (panel * job->width * channels + channel) * TAPS, channels * TAPS,
+            witness += transform_totals(job, taps + column, sums_of(job, 0, panel) + row * job->width + column);
+        read_matrix((float *)job->args->weight.data + (panel * job->width * rows + row) * TAPS, rows * TAPS,
                     (strided_matrix){wide_array(taps), 1, job->width}, columns_of(job, panel), TAPS);
     }
     report_non_finite(job->non_finite, witness);
@@ -170,20 +174,20 @@ static void taps_task(const void *context, uint64_t begin, uint64_t end, uint32_
 
 static weight_job plan(const tgi_conv_args *a) {
     const tgi_windows *w = &a->windows;
-    weight_job job = {
-        .args = a,
-        .input = {a->input.data, w->in[1], w->in[2], -(int64_t)w->padding[1], -(int64_t)w->padding[2], a->in_channels},
-        .cotangent = {a->output.data, w->out[1], w->out[2], 0, 0, a->out_channels},
-        .tiles = tiling_of(a->batch, w->out),
-        .chunks = 1,
-        .width = panel_width(a->out_channels)};
-    uint64_t chunk_sums = (uint64_t)POINTS * a->in_channels * a->out_channels;
+    weight_job job = {.args = a,
+                      .input = source_images(a, false),
+                      .cotangent = images_of(a->output, w->out, a->out_channels),
+                      .rows = a->in_channels * w->kernel[0],
+                      .tiles = tiling_of(a->batch, w->out),
+                      .chunks = 1,
+                      .width = panel_width(a->out_channels)};
+    uint64_t chunk_sums = (uint64_t)POINTS * job.rows * a->out_channels;
     while (2 * job.chunks <= tgi_min(tgi_min(MOST_CHUNKS, job.tiles.count / CHUNK_TILES), ALL_SUMS / chunk_sums))
         job.chunks *= 2;
     job.panels = (uint32_t)tgi_ceil_div(a->out_channels, job.width);
-    job.block_tiles = a->in_channels > 64 ? MOST_BLOCK_TILES : MOST_BLOCK_TILES / 2;
-    job.input_row = tgi_round_up(a->in_channels, LANES);
-    job.sums_stride = tgi_round_up((uint64_t)a->in_channels * job.width, 16) | 16;
+    job.block_tiles = job.rows > 64 ? MOST_BLOCK_TILES : MOST_BLOCK_TILES / 2;
+    job.input_row = point_size(&job.input);
+    job.sums_stride = tgi_round_up((uint64_t)job.rows * job.width, 16) | 16;
     job.cotangents_at = job.block_tiles * tile_stride(job.input_row);
     job.worker_size = job.cotangents_at + job.block_tiles * tile_stride(job.width);
     return job;
@@ -192,9 +196,9 @@ static weight_job plan(const tgi_conv_args *a) {
 tg_status winograd_conv_weight(tgi_cpu *cpu, const tgi_conv_args *a, bool *finite) {
     weight_job job = plan(a);
     tgi_grid grid = tgi_grid_of(job.chunks * job.panels,
-                                job.tiles.count / job.chunks * POINTS * (a->in_channels + 16) * panel_cost(job.width));
+                                job.tiles.count / job.chunks * POINTS * (job.rows + 16) * panel_cost(job.width));
     tgi_scratch scratch = {0};
-    uint64_t rows_at = tgi_scratch_reserve(&scratch, a->in_channels * sizeof(uint32_t));
+    uint64_t rows_at = tgi_scratch_reserve(&scratch, job.rows * sizeof(uint32_t));
     uint64_t sums_at = tgi_scratch_reserve(&scratch, grid.items * POINTS * job.sums_stride * sizeof(float));
     uint64_t memory_at = tgi_scratch_reserve(&scratch, tgi_cpu_workers(cpu, grid) * job.worker_size * sizeof(float));
     tg_status status = tgi_scratch_allocate(cpu, &scratch);
@@ -202,7 +206,7 @@ tg_status winograd_conv_weight(tgi_cpu *cpu, const tgi_conv_args *a, bool *finit
         return status;
     uint32_t a_steps[MOST_BLOCK_TILES], *a_rows = tgi_scratch_at(&scratch, rows_at);
     atomic_bool non_finite = false;
-    fill_progression(a_rows, a->in_channels, 1);
+    list_point_offsets(a_rows, &job.input, false);
     fill_progression(a_steps, job.block_tiles, tile_stride(job.input_row));
     job.a_rows = a_rows;
     job.a_steps = a_steps;
@@ -210,8 +214,8 @@ tg_status winograd_conv_weight(tgi_cpu *cpu, const tgi_conv_args *a, bool *finit
     job.memory = tgi_scratch_at(&scratch, memory_at);
     job.non_finite = &non_finite;
     tgi_parallel_for_groups(cpu, grid, job.panels, sums_task, &job);
-    tgi_parallel_for_groups(cpu, tgi_grid_of((uint64_t)job.panels * a->in_channels, job.width * (32 + 12 * job.chunks)),
-                            16, taps_task, &job);
+    tgi_parallel_for_groups(cpu, tgi_grid_of((uint64_t)job.panels * job.rows, job.width * (32 + 12 * job.chunks)), 16,
+                            taps_task, &job);
     tgi_scratch_free(cpu, &scratch);
     *finite = !non_finite;
     return TG_OK;

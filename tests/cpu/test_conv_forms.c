@@ -1,0 +1,135 @@
+/* The forms that sum in another order stay close to the definition, and give the same bits everywhere. */
+#include "cpu/backends.h"
+#include "cpu/trial.h"
+#include "support/support.h"
+#include <stdlib.h>
+
+typedef struct form_case {
+    tgi_conv_args args;
+    tgi_kernel side;
+    tgi_array result;
+    uint64_t count;
+} form_case;
+
+static void draw_axis(trial *t, tgi_windows *w, int axis, uint32_t kernel, uint32_t stride, uint32_t dilation,
+                      uint32_t longest) {
+    uint32_t reach = (kernel - 1) * dilation + 1;
+    w->kernel[axis] = kernel;
+    w->stride[axis] = stride;
+    w->dilation[axis] = dilation;
+    w->padding[axis] = draw(t, 0, kernel - 1);
+    w->in[axis] = reach + draw(t, longest / 3, longest);
+    w->out[axis] = (w->in[axis] + 2 * w->padding[axis] - reach) / stride + 1;
+}
+
+static form_case with_arrays(trial *t, tgi_conv_args a, tgi_kernel side) {
+    uint64_t counts[] = {a.batch * tgi_volume(a.windows.out) * a.out_channels,
+                         a.batch * tgi_volume(a.windows.in) * a.in_channels,
+                         tgi_volume(a.windows.kernel) * a.in_channels * a.out_channels};
+    a.output = draw_array(t, counts[0]);
+    a.input = draw_array(t, counts[1]);
+    a.weight = draw_array(t, counts[2]);
+    a.chunk = 256;
+    int written = side == TGI_KERNEL_conv ? 0 : side == TGI_KERNEL_conv_transposed ? 1 : 2;
+    if (written < 2) {
+        a.bias = draw_optional_array(t, written ? a.in_channels : a.out_channels);
+        a.activation = (tg_activation[]){TG_NO_ACTIVATION, TG_RELU, TG_SILU}[draw(t, 0, 2)];
+    }
+    return (form_case){a, side, t->arrays[written], counts[written]};
+}
+
+static form_case draw_winograd(trial *t) {
+    tgi_conv_args a = {.groups = 1, .batch = draw(t, 2, 3)};
+    bool deep = t->seed % 4 == 3, many_tiles = t->seed % 8 == 2;
+    draw_axis(t, &a.windows, 0, deep ? draw(t, 1, 3) : 1, 1, 1, deep);
+    for (int axis = 1; axis < TGI_SPATIAL; axis++)
+        draw_axis(t, &a.windows, axis, 3, 1, 1, many_tiles ? 60 : deep ? 9 : 15);
+    a.in_channels = draw(t, 12, many_tiles ? 17 : 36);
+    a.out_channels = t->seed % 8 == 0 ? draw(t, 65, 72) : draw(t, 12, many_tiles ? 17 : 36);
+    return with_arrays(t, a, (tgi_kernel)(TGI_KERNEL_conv + t->seed % 3));
+}
+
+static form_case draw_scatter(trial *t) {
+    bool transposed = t->seed % 3;
+    uint32_t few = draw(t, 1, 7), many = draw(t, 14, 20);
+    tgi_conv_args a = {
+        .groups = 1, .batch = few, .in_channels = transposed ? few : many, .out_channels = transposed ? many : few};
+    int rank = (int)draw(t, 1, 3);
+    for (int axis = 0; axis < TGI_SPATIAL; axis++) {
+        if (axis < TGI_SPATIAL - rank) {
+            draw_axis(t, &a.windows, axis, 1, 1, 1, 0);
+            continue;
+        }
+        uint32_t kernel = draw(t, axis == 2 ? 3 : 1, 6 - (uint32_t)rank), stride = transposed ? draw(t, 1, 3) : 1;
+        draw_axis(t, &a.windows, axis, kernel, stride, draw(t, 0, 3) ? 1 : 2, rank == 1 ? 90 : rank == 2 ? 9 : 2);
+    }
+    return with_arrays(t, a, transposed ? TGI_KERNEL_conv_transposed : TGI_KERNEL_conv);
+}
+
+static float *result_of(tgi_cpu *cpu, const tgi_cpu_kernels *kernels, const form_case *c) {
+    memset(c->result.data, 0xff, c->count * sizeof(float));
+    assert_int_equal(kernels->run[c->side](cpu, &c->args), TG_OK);
+    float *copy = malloc(c->count * sizeof *copy);
+    assert_non_null(copy);
+    return memcpy(copy, c->result.data, c->count * sizeof *copy);
+}
+
+/* Returns whether the bits differ from the definition's, which shows that another form ran. */
+static bool check_case(backends *all, const form_case *c, uint64_t seed) {
+    float *expected = result_of(all->cpu[0], &all->cpu[0]->plain[0], c), *first = NULL, largest = 0;
+    for (uint64_t i = 0; i < c->count; i++)
+        largest = isfinite(expected[i]) ? fmaxf(largest, fabsf(expected[i])) : largest;
+    for (int b = 0; b < all->count; b++) {
+        all->cpu[b]->threads = 1 + (uint32_t)(seed + (uint64_t)b) % 3;
+        float *got = result_of(all->cpu[b], &all->cpu[b]->best[0], c);
+        for (uint64_t i = 0; i < c->count; i++) {
+            bool close = got[i] == expected[i] || fabsf(got[i] - expected[i]) <= 1e-5F * largest;
+            bool same = !first || tgi_float_bits(got[i]) == tgi_float_bits(first[i]);
+            if (!(close && same) && !(isnan(got[i]) && isnan(expected[i])))
+                fail_msg("%s, seed %llu, element %llu: %a; the definition gives %a, and %s %a", all->isa[b],
+                         (unsigned long long)seed, (unsigned long long)i, got[i], expected[i], all->isa[0],
+                         first ? first[i] : got[i]);
+        }
+        if (first)
+            free(got);
+        else
+            first = got;
+    }
+    bool differs = first && memcmp(first, expected, c->count * sizeof *first) != 0;
+    free(first);
+    free(expected);
+    return differs;
+}
+
+static void check_form(form_case (*draw_case)(trial *), uint64_t trials) {
+    backends all;
+    open_backends(&all, false);
+    uint64_t reordered = 0;
+    for (uint64_t seed = 0; seed < trials; seed++) {
+        trial t = {.seed = seed, .dtype = TG_F32, .wide = TG_F32};
+        form_case c = draw_case(&t);
+        if (seed % 7 == 6) { /* it must spoil the results that read it, and no others */
+            int source = c.side == TGI_KERNEL_conv_transposed ? 0 : 1;
+            tgi_store_double(t.arrays[source], draw(&t, 0, (uint32_t)t.counts[source] - 1), seed % 2 ? INFINITY : NAN);
+        }
+        reordered += check_case(&all, &c, seed);
+        release_arrays(&t);
+    }
+    assert_true(2 * reordered >= trials);
+    close_backends(&all);
+}
+
+static void test_winograd(void **state) {
+    (void)state;
+    check_form(draw_winograd, trial_count(28));
+}
+
+static void test_scatter(void **state) {
+    (void)state;
+    check_form(draw_scatter, trial_count(60));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_winograd), cmocka_unit_test(test_scatter)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
