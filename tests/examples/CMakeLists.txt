@@ -17,9 +17,13 @@ foreach(program train predict)
   target_link_libraries(getting_started_${program} PRIVATE tapegrad::io)
 endforeach()
 
-tapegrad_add_test(examples SOURCES test_examples.c ${PROJECT_SOURCE_DIR}/bench/workloads.c LIBRARIES example_support)
+add_library(test_programs OBJECT programs.c)
+target_link_libraries(test_programs PUBLIC test_support)
+target_compile_definitions(test_programs PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+
+tapegrad_add_test(examples SOURCES test_examples.c ${PROJECT_SOURCE_DIR}/bench/workloads.c
+  LIBRARIES example_support test_programs)
 target_include_directories(test_examples PRIVATE ${PROJECT_SOURCE_DIR}/bench)
-target_compile_definitions(test_examples PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(test_examples
   autoencoder bench_train custom_op fashion_mnist getting_started_predict getting_started_train resnet18_finetune
   waveforms)

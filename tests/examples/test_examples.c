@@ -1,57 +1,16 @@
 /* Runs each example, the training benchmark and the programs of the getting-started page, on generated data. */
+#include "programs.h"
 #include "resnet.h"
-#include "support/support.h"
 #include "workloads.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <tapegrad/tapegrad.h>
 #include <unistd.h>
 
-extern char **environ;
-
-#define RUN(status, ...) run(status, TEST_WORDS(__VA_ARGS__))
 #define RUN_ON_DEVICE(status, program, ...) RUN(status, program, "--device", test_device(), __VA_ARGS__)
-
-/* Runs a program in the scratch folder and requires an exit status. Its output lasts until the next run. */
-static const char *run(int want, const char *const *words) {
-    static char *output;
-    char program[4096];
-    snprintf(program, sizeof program, "%s/%s", PROGRAM_FOLDER, words[0]);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "output", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    pid_t child;
-    int status;
-    assert_int_equal(posix_spawn(&child, program, &actions, NULL, (char *const *)words, environ), 0);
-    posix_spawn_file_actions_destroy(&actions);
-    assert_int_equal(waitpid(child, &status, 0), child);
-    free(output);
-    output = test_read_file("output", NULL);
-    if (!WIFEXITED(status) || WEXITSTATUS(status) != want)
-        fail_msg("%s ended with status %#x:\n%s", program, (unsigned)status, output);
-    return output;
-}
 
 static double number_after(const char *text, const char *label) {
     assert_contains(text, label);
     return strtod(strstr(text, label) + strlen(label), NULL);
-}
-
-/* Noisy images with a bright band, whose height is the class. */
-static void write_idx_pair(const char *part, uint8_t count) {
-    enum { PIXELS = 28 * 28 };
-    uint8_t images[16 + UINT8_MAX * PIXELS] = {0, 0, 8, 3, 0, 0, 0, count, 0, 0, 0, 28, 0, 0, 0, 28};
-    uint8_t labels[8 + UINT8_MAX] = {0, 0, 8, 1, 0, 0, 0, count};
-    for (size_t n = 0; n < count; n++) {
-        labels[8 + n] = (uint8_t)(n % 4);
-        for (size_t i = 0; i < PIXELS; i++)
-            images[16 + n * PIXELS + i] = (uint8_t)((i / 28 / 7 == n % 4 ? 200 : 0) + tg_derive_key(n + count, i) % 50);
-    }
-    test_write_file(test_path("bands/%s-images-idx3-ubyte", part), images, 16 + (size_t)count * PIXELS);
-    test_write_file(test_path("bands/%s-labels-idx1-ubyte", part), labels, 8 + (size_t)count);
 }
 
 static void write_photos(tg_context *ctx, const char *class_name, tg_tensor tint) {
@@ -64,8 +23,7 @@ static void write_photos(tg_context *ctx, const char *class_name, tg_tensor tint
 
 static int write_data(void **state) {
     (void)state;
-    write_idx_pair("train", 72);
-    write_idx_pair("t10k", 20);
+    write_bands(72, 20);
     tg_context *ctx = test_context(NULL);
     write_photos(ctx, "red", TENSOR(ctx, TG_F32, TG_DIMS(3, 1, 1), 1, 0.2, 0.2));
     write_photos(ctx, "blue", TENSOR(ctx, TG_F32, TG_DIMS(3, 1, 1), 0.2, 0.2, 1));
