@@ -36,18 +36,25 @@ function(tapegrad_add_static shared name file_name objects)
   target_include_directories(${shared}_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${shared}_static INTERFACE ${ARGN})
   set_target_properties(${shared} PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME ${name} INSTALL_RPATH $ORIGIN)
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME ${name})
+  set_property(TARGET ${shared} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
 endfunction()
 
 get_property(core_objects GLOBAL PROPERTY TAPEGRAD_CORE_OBJECTS)
 tapegrad_add_static(tapegrad tapegrad tapegrad "${core_objects}" ${core_flags})
 tapegrad_add_static(tapegrad_io io tapegrad-io $<TARGET_OBJECTS:tapegrad_io> tapegrad_static ${io_flags})
+if(TARGET tapegrad_dist)
+  find_package(MPI REQUIRED QUIET COMPONENTS C)
+  tapegrad_add_static(tapegrad_dist dist tapegrad-dist $<TARGET_OBJECTS:tapegrad_dist>
+    tapegrad_io_static ${MPI_C_LIBRARIES})
+  set(dist_targets tapegrad_dist tapegrad_dist_static)
+endif()
 
 if(NOT TAPEGRAD_INSTALL)
   return()
 endif()
 
-install(TARGETS tapegrad tapegrad_io tapegrad_static tapegrad_io_static EXPORT tapegrad
+install(TARGETS tapegrad tapegrad_io tapegrad_static tapegrad_io_static ${dist_targets} EXPORT tapegrad
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/tapegrad TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
@@ -71,6 +78,9 @@ function(tapegrad_install_pc name description requires)
 endfunction()
 tapegrad_install_pc(tapegrad "${PROJECT_DESCRIPTION}" "" ${core_flags})
 tapegrad_install_pc(tapegrad-io "Files, data sets and reports for tapegrad" tapegrad ${io_flags})
+if(TARGET tapegrad_dist)
+  tapegrad_install_pc(tapegrad-dist "Data-parallel training for tapegrad" tapegrad-io ${MPI_C_LIBRARIES})
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ DEB)

@@ -8,3 +8,9 @@ foreach(example eager_tour fashion_mnist autoencoder waveforms custom_op resnet1
   tapegrad_source_target(${example})
   target_link_libraries(${example} PRIVATE example_support)
 endforeach()
+
+if(TARGET tapegrad::dist)
+  add_executable(fashion_mnist_mpi fashion_mnist_mpi.c)
+  tapegrad_source_target(fashion_mnist_mpi)
+  target_link_libraries(fashion_mnist_mpi PRIVATE example_support tapegrad::dist)
+endif()

@@ -27,3 +27,4 @@ target_link_options(tapegrad_internal INTERFACE LINKER:-rpath,${CMAKE_LIBRARY_OU
 
 add_subdirectory(io)
 add_subdirectory(cuda)
+add_subdirectory(dist)

@@ -1,0 +1,56 @@
+/*
+ * A group's state, and how its ranks stay in step.
+ *
+ * Whatever can fail on one rank alone comes before an agreement. Between two agreements every rank makes the same MPI
+ * calls, even one that has met an error meanwhile, so that none is left waiting.
+ */
+#ifndef TGI_DIST_GROUP_H
+#define TGI_DIST_GROUP_H
+
+#include <mpi.h>
+#include <tapegrad/core.h>
+#include <tapegrad/dist.h>
+
+struct tg_dist {
+    tg_context *context;
+    MPI_Comm comm;
+    int rank, rank_count;
+    bool started_mpi;
+    bool closed;     /* by an error that all ranks know of */
+    bool mpi_failed; /* so the others may know of nothing */
+    size_t bucket_bytes;
+    char *bucket;
+    size_t bucket_capacity;
+    struct tgi_nccl *nccl;
+};
+
+static inline bool tgi_dist_ok(const tg_dist *dist) { return dist && tg_error_status(dist->context) == TG_OK; }
+static inline tg_status tgi_dist_status(const tg_dist *dist) {
+    return dist ? tg_error_status(dist->context) : TG_ERROR_STATE;
+}
+
+/* The first entry that has the same handle, as tied weights do. */
+static inline size_t tgi_first_use(const tg_state_dict *dict, size_t index) {
+    size_t first = 0;
+    while (dict->entries[first].tensor.id != dict->entries[index].tensor.id)
+        first++;
+    return first;
+}
+
+/* Makes an MPI call unless one has failed, and tells whether it worked. */
+#define MPI_OK(dist, function, ...) (!(dist)->mpi_failed && tgi_mpi_ok(dist, function(__VA_ARGS__), #function))
+bool tgi_mpi_ok(tg_dist *dist, int code, const char *call);
+
+/*
+ * True on all ranks if none has an error and all give the same text, which completes "rank 1 ...". Otherwise it raises
+ * an error on all and closes the group.
+ */
+bool tgi_agree(tg_dist *dist, const char *format, ...) TG_PRINTF(2, 3);
+
+/* tgi_agree() on a call and on the tensors of a dict, where NULL is empty. */
+bool tgi_agree_on_tensors(tg_dist *dist, const char *call, const tg_state_dict *dict);
+
+/* Makes a dict equal to that of rank 0, except that each rank's random streams stay apart. */
+bool tgi_broadcast_dict(tg_dist *dist, const char *call, const tg_state_dict *dict);
+
+#endif
