@@ -248,6 +248,13 @@ bool tgi_capture_fits(const tgi_capture *capture, const tg_tensor *inputs, size_
     return fits;
 }
 
+/* Puts the leaf's gradient where the graph reads it. */
+static void supply_gradient(tg_context *context, const watched *entry) {
+    const tgi_buffer *grad = grad_of(tgi_find(entry->tensor));
+    if (entry->before && entry->before != grad)
+        tgi_copy_into(context, entry->before, grad);
+}
+
 static void repeat_effects(tg_context *context, const watched *entry) {
     const tgi_slot *slot = tgi_find(entry->tensor);
     tgi_owner(slot->buffer)->version += entry->written;
@@ -261,16 +268,14 @@ static void repeat_effects(tg_context *context, const watched *entry) {
 
 tg_tensor tgi_capture_replay(tgi_capture *capture, const tg_tensor *inputs) {
     tg_context *context = capture->context;
-    const watched *end = capture->watched + capture->watched_count;
     tgi_buffer *mark = context->temporaries, *room = room_for_result(capture);
     for (size_t i = 0; i < capture->input_count; i++)
         tgi_copy_into(context, capture->inputs[i], tgi_find(inputs[i])->buffer);
-    for (const watched *entry = capture->watched; entry != end; entry++)
-        if (entry->before && entry->before != grad_of(tgi_find(entry->tensor)))
-            tgi_copy_into(context, entry->before, grad_of(tgi_find(entry->tensor)));
+    for (uint32_t i = 0; i < capture->watched_count; i++)
+        supply_gradient(context, &capture->watched[i]);
     if (!tgi_failed(context) && tgi_backend_ok(context, context->backend->replay(context->backend, capture->graph)))
-        for (const watched *entry = capture->watched; entry != end; entry++)
-            repeat_effects(context, entry);
+        for (uint32_t i = 0; i < capture->watched_count; i++)
+            repeat_effects(context, &capture->watched[i]);
     return_inputs(capture, inputs);
     tg_tensor result = result_in(capture, room);
     tgi_drop_temporaries(context, mark);

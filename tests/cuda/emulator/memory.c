@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Addresses are not reused while any is live, and each allocation has a header before it and a guard after it. */
-enum { GRAIN = 256, POISON = 0xff, POISONED_BYTES = 1 << 18 };
+/* Each allocation has a header before it and a guard after it. */
+enum { GRAIN = 256, POISON = 0xff, POISONED_BYTES = 1 << 18, MOST_HOLES = 4096 };
 #define ARENA_BYTES ((size_t)1 << 38)
 
 typedef struct pinned {
@@ -18,6 +18,27 @@ typedef struct pinned {
 static unsigned char *arena;
 static size_t arena_used;
 static pinned *pinned_blocks;
+
+/* Freed places are used again, because opening the arena takes time in proportion to its size. */
+static struct {
+    unsigned char *begin;
+    size_t extent;
+} holes[MOST_HOLES];
+static size_t hole_count;
+
+static size_t extent_of(size_t size) { return tgi_round_up(size, GRAIN) + 2 * GRAIN; }
+
+static unsigned char *find_place(size_t extent) {
+    for (size_t i = 0; i < hole_count; i++) {
+        unsigned char *begin = holes[i].begin;
+        if (holes[i].extent == extent) {
+            holes[i] = holes[--hole_count];
+            return begin;
+        }
+    }
+    arena_used += extent;
+    return arena + arena_used - extent;
+}
 
 static void set_open(const unsigned char *begin, size_t bytes, bool open) {
     size_t before = (size_t)(begin - arena) % (size_t)sysconf(_SC_PAGESIZE);
@@ -40,9 +61,8 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
         return cudaErrorMemoryAllocation;
     if (!arena)
         arena = mmap(NULL, ARENA_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    unsigned char *header = arena + arena_used;
-    size_t extent = tgi_round_up(size, GRAIN) + 2 * GRAIN;
-    arena_used += extent;
+    size_t extent = extent_of(size);
+    unsigned char *header = find_place(extent);
     REQUIRE(arena != MAP_FAILED && arena_used <= ARENA_BYTES);
     set_open(header, extent, true);
     memset(header, POISON, tgi_min(extent, POISONED_BYTES));
@@ -71,12 +91,16 @@ cudaError_t cudaFree(void *devPtr) {
         REQUIRE(data[size + i] == POISON && *(data - 1 - i) == POISON);
     memset(data - GRAIN, POISON, GRAIN + tgi_min(size, POISONED_BYTES));
     set_open(data - GRAIN, size + 2 * GRAIN, false);
+    if (hole_count < MOST_HOLES) {
+        holes[hole_count].begin = data - GRAIN;
+        holes[hole_count++].extent = extent_of(size);
+    }
     emulated_device.live_objects--;
     emulated_device.used_bytes -= size;
     if (!emulated_device.used_bytes) {
         REQUIRE(munmap(arena, ARENA_BYTES) == 0);
         arena = NULL;
-        arena_used = 0;
+        arena_used = hole_count = 0;
     }
     return cudaSuccess;
 }
