@@ -7,6 +7,7 @@ add_subdirectory(backend)
 add_subdirectory(cpu)
 add_subdirectory(tape)
 add_subdirectory(ops)
+add_subdirectory(flat)
 add_subdirectory(nn)
 
 get_property(core_objects GLOBAL PROPERTY TAPEGRAD_CORE_OBJECTS)

@@ -19,6 +19,7 @@ endfunction()
 # One line for each area.
 add_subdirectory(core)
 add_subdirectory(cpu)
+add_subdirectory(flat)
 add_subdirectory(io)
 if(TAPEGRAD_FUZZ) # scripts/fuzz sets it.
   add_subdirectory(fuzz)

@@ -5,6 +5,7 @@
 #define TAPEGRAD_TAPEGRAD_H
 
 #include <tapegrad/core.h>
+#include <tapegrad/flat.h>
 #include <tapegrad/io.h>
 #include <tapegrad/nn.h>
 #include <tapegrad/schedule.h>

@@ -126,8 +126,9 @@ static tgi_buffer *forward(tgi_call *call) {
     tgi_conv_args conv = a->geometry;
     conv.bias = tgi_array_of(call->inputs[BIAS]);
     conv.activation = epilogue.fused;
-    launch(context, call->op, is_transposed(call->op) ? TGI_KERNEL_conv_transposed : TGI_KERNEL_conv, &conv, x, weight,
-           epilogue.written);
+    if (!context->only_for_vjp || a->activation != TG_NO_ACTIVATION)
+        launch(context, call->op, is_transposed(call->op) ? TGI_KERNEL_conv_transposed : TGI_KERNEL_conv, &conv, x,
+               weight, epilogue.written);
     tgi_save(call, SAVED_X, tgi_needs(call, WEIGHT) ? x : NULL);
     tgi_save(call, SAVED_WEIGHT, tgi_needs(call, X) ? weight : NULL);
     return tgi_end_epilogue(call, &epilogue, SAVED_ACTIVATION);

@@ -29,6 +29,9 @@ typedef struct tgi_elementwise_op {
 #define BINARY(id, name, ...) COMPARISON(id, name)
 #include "math/elementwise_list.h"
 
+/* NULL for an ID that no op has. */
+const tgi_op *tgi_op_by_id(int64_t id);
+
 /* The start of the descriptor of an op in op_list.h. */
 #define TGI_OP_NAMED(op) .id = TGI_OP_##op, .name = #op
 

@@ -176,7 +176,7 @@ static tgi_buffer *forward(tgi_call *call) {
     pool.y = tgi_array_of(y);
     pool.samples = tgi_array_of(samples);
     pool.indices = tgi_data_of(indices);
-    if (tgi_count(y))
+    if (tgi_count(y) && !(context->only_for_vjp && pool.kind == TGI_POOL_AVERAGE))
         tgi_launch(context, TGI_KERNEL_pool, dtype, &pool);
     return indices ? indices : y;
 }

@@ -30,7 +30,9 @@ _Static_assert(sizeof table == OP_COUNT * sizeof(const tgi_op *), "a new op take
 
 int tg_op_count(void) { return OP_COUNT; }
 
-const char *tg_op_name(int id) { return id >= 0 && id < OP_COUNT ? table[id]->name : NULL; }
+const tgi_op *tgi_op_by_id(int64_t id) { return id >= 0 && id < OP_COUNT ? table[id] : NULL; }
+
+const char *tg_op_name(int id) { return tgi_op_by_id(id) ? table[id]->name : NULL; }
 
 int tg_op_id(const char *name) {
     for (int id = 0; name && id < OP_COUNT; id++)

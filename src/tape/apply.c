@@ -13,9 +13,9 @@ tg_context *tgi_context_of(const tg_tensor *tensors, size_t count) {
 
 static bool has_bit(uint32_t bits, uint32_t input) { return input < 32 && bits >> input & 1; }
 
-static const char *input_name(const tgi_op *op, uint32_t input) { return op->inputs[op->variadic ? 0 : input]; }
+static bool is_optional(const tgi_op *op, uint32_t input) { return input >= op->required_inputs && !op->variadic; }
 
-static bool check_input_count(tg_context *context, const tgi_op *op, const tg_tensor *inputs, size_t count) {
+bool tgi_check_input_count(tg_context *context, const tgi_op *op, const void *inputs, size_t count) {
     size_t most = op->variadic ? UINT32_MAX - 1 : 0;
     while (most < TGI_NAMED_INPUTS && op->inputs[most])
         most++;
@@ -27,8 +27,8 @@ static bool check_input_count(tg_context *context, const tgi_op *op, const tg_te
 
 static bool resolve_inputs(tgi_call *call, const tg_tensor *tensors) {
     for (uint32_t i = 0; i < call->input_count; i++) {
-        bool absent = i >= call->op->required_inputs && !call->op->variadic && tg_is_none(tensors[i]);
-        const tgi_slot *slot = absent ? NULL : tgi_resolve(call->context, tensors[i], input_name(call->op, i));
+        bool absent = is_optional(call->op, i) && tg_is_none(tensors[i]);
+        const tgi_slot *slot = absent ? NULL : tgi_resolve(call->context, tensors[i], tgi_input_name(call->op, i));
         if (!slot && !absent)
             return false;
         call->inputs[i] = slot ? slot->buffer : NULL;
@@ -43,10 +43,10 @@ static bool check_dtypes(tgi_call *call) {
         if (!call->inputs[i] || has_bit(op->own_dtypes, i))
             continue;
         if (!first) {
-            first = input_name(op, i);
+            first = tgi_input_name(op, i);
             call->dtype = tgi_dtype(call->inputs[i]);
         } else if (tgi_dtype(call->inputs[i]) != call->dtype) {
-            return tgi_refuse(call->context, "%s has dtype %s, but %s has %s; tg_cast converts", input_name(op, i),
+            return tgi_refuse(call->context, "%s has dtype %s, but %s has %s; tg_cast converts", tgi_input_name(op, i),
                               tg_dtype_name(tgi_dtype(call->inputs[i])), first, tg_dtype_name(call->dtype));
         }
     }
@@ -58,6 +58,13 @@ static bool validate(tgi_call *call) {
     call->shape = call->inputs[0]->shape;
     return check_dtypes(call) && tgi_check_words(call->context, call->op, call->attributes) &&
            (!call->op->infer || call->op->infer(call)) && tgi_check_shape(call->context, "the output", &call->shape);
+}
+
+bool tgi_infer(tgi_call *call) {
+    for (uint32_t i = 0; i < call->input_count; i++)
+        if (!call->inputs[i] && !is_optional(call->op, i))
+            return tgi_refuse(call->context, "%s is required, but is absent", tgi_input_name(call->op, i));
+    return validate(call);
 }
 
 static tgi_node *parent_for(const tgi_call *call, const tg_tensor *tensors, uint32_t input) {
@@ -105,7 +112,7 @@ static tg_tensor run(tgi_call *call, const tg_tensor *tensors) {
 
 tg_tensor tgi_apply(tg_context *context, const tgi_op *op, const tg_tensor *inputs, size_t count, void *attributes) {
     context = context ? context : tgi_context_of(inputs, count);
-    if (!tgi_enter(context, op->name) || !check_input_count(context, op, inputs, count))
+    if (!tgi_enter(context, op->name) || !tgi_check_input_count(context, op, inputs, count))
         return tg_poison(context);
     tgi_buffer *on_stack[INPUTS_ON_STACK] = {0}, *mark = context->temporaries;
     tgi_call call = {context, op, attributes, on_stack, (uint32_t)count, TG_F32, {0}, NULL};

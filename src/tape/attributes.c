@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-static const char *const *words_of(tgi_field_kind kind, int *count) {
+const char *const *tgi_words_of(tgi_field_kind kind, int *count) {
     static const char *const activations[] = {"none", "relu", "sigmoid", "tanh", "silu", "gelu"};
     static const char *const reductions[] = {"mean", "sum", "none"};
     static const char *const dtypes[] = {"f32", "f64", "f16", "bf16", "i64"};
@@ -24,7 +24,7 @@ static size_t field_count(const tgi_op *op) {
 static const char *word_in(const tgi_field *field, const void *attributes) {
     int value, count;
     memcpy(&value, (const char *)attributes + field->offset, sizeof value);
-    const char *const *words = words_of(field->kind, &count);
+    const char *const *words = tgi_words_of(field->kind, &count);
     return value >= 0 && value < count ? words[value] : NULL;
 }
 
@@ -64,7 +64,7 @@ size_t tgi_export_attributes(const tgi_op *op, const void *attributes, tg_attrib
 
 static bool import_word(tg_context *context, const tgi_field *field, const char *word, void *value) {
     int count;
-    const char *const *words = words_of(field->kind, &count);
+    const char *const *words = tgi_words_of(field->kind, &count);
     for (int i = 0; i < count; i++) {
         if (strcmp(words[i], word) == 0) {
             memcpy(value, &i, sizeof i);

@@ -6,6 +6,9 @@
 #include "tape/op.h"
 #include <stdlib.h>
 
+/* OpenMP ends the process when it cannot start a thread, so an absurd number is refused. */
+#define MOST_THREADS 4096
+
 static void *system_allocate(void *user, size_t bytes) {
     (void)user;
     return aligned_alloc(64, bytes);
@@ -45,6 +48,8 @@ tg_context *tg_context_create(const tg_context_options *given) {
         tgi_refuse(context, "the allocator needs both an allocate and a release function");
     if (options.threads < 0)
         tgi_refuse(context, "threads is %d; it must not be negative", options.threads);
+    if (options.threads > MOST_THREADS)
+        tgi_refuse(context, "threads is %d; it must be at most %d", options.threads, MOST_THREADS);
     if (!tgi_failed(context) && tgi_open_root_scope(context))
         open_backend(context, &options);
     return context;

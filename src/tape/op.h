@@ -70,6 +70,15 @@ struct tgi_op {
 /* Runs an op. The context may be NULL, for that of the first input that has one. */
 tg_tensor tgi_apply(tg_context *context, const tgi_op *op, const tg_tensor *inputs, size_t count, void *attributes);
 
+bool tgi_check_input_count(tg_context *context, const tgi_op *op, const void *inputs, size_t count);
+
+/* The validation of tgi_apply() alone. The inputs need a checked shape, a dtype and a count, but no memory. */
+bool tgi_infer(tgi_call *call);
+
+static inline const char *tgi_input_name(const tgi_op *op, uint32_t input) {
+    return op->inputs[op->variadic ? 0 : input];
+}
+
 /* The context of the first of the tensors that has one. */
 tg_context *tgi_context_of(const tg_tensor *tensors, size_t count);
 
@@ -106,6 +115,9 @@ size_t tgi_export_attributes(const tgi_op *op, const void *attributes, tg_attrib
 /* The reverse, with defaults for what is absent. */
 bool tgi_import_attributes(tg_context *context, const tgi_op *op, const tg_attribute *given, size_t count,
                            void *attributes);
+
+/* The names of the members of an activation, reduction or dtype attribute's enumeration. */
+const char *const *tgi_words_of(tgi_field_kind kind, int *count);
 
 /* Refuses an activation, reduction or dtype attribute that is no member of its enumeration. */
 bool tgi_check_words(tg_context *context, const tgi_op *op, const void *attributes);

@@ -1,0 +1,119 @@
+#include "flat/request.h"
+#include "ops/ops.h"
+#include <inttypes.h>
+
+bool tgi_flat_read_request(tgi_flat_request *request, uint32_t op, const void *inputs, const int64_t *attributes,
+                           uint32_t attribute_words) {
+    tg_context *context = request->context;
+    request->op = tgi_op_by_id(op);
+    if (!request->op || !request->op->forward) {
+        tgi_refuse(context, "op ID %" PRIu32 " is %s", op, request->op ? "a leaf, which is not computed" : "unknown");
+        return false;
+    }
+    return tgi_enter(context, request->op->name) &&
+           tgi_check_input_count(context, request->op, inputs, request->input_count) &&
+           tgi_flat_read_records(context, request->op, attributes, attribute_words, &request->attributes);
+}
+
+/* Fills `call->inputs` with buffers that have no memory. */
+static bool stand_in(const tgi_call *call, const tgi_flat_operand *inputs, tgi_buffer *buffers) {
+    for (uint32_t i = 0; i < call->input_count; i++) {
+        if (!inputs[i].present)
+            continue;
+        if (!tgi_check_dtype(call->context, inputs[i].dtype) ||
+            !tgi_check_shape(call->context, tgi_input_name(call->op, i), &inputs[i].shape))
+            return false;
+        buffers[i] = (tgi_buffer){.last_axis = TGI_PLAIN,
+                                  .shape = inputs[i].shape,
+                                  .storage = {.count = tgi_count_of(&inputs[i].shape), .dtype = inputs[i].dtype}};
+        call->inputs[i] = &buffers[i];
+    }
+    return true;
+}
+
+bool tgi_flat_infer(const tgi_flat_request *request, const tgi_flat_operand *inputs, tgi_flat_operand *output) {
+    tg_context *context = request->context;
+    uint64_t pointer_bytes = tgi_max(request->input_count, TGI_NAMED_INPUTS) * sizeof(tgi_buffer *);
+    tgi_buffer *buffers = tgi_take(context, (uint64_t)request->input_count * sizeof *buffers);
+    tgi_call call = {.context = context, .op = request->op, .input_count = request->input_count};
+    call.attributes = tgi_take(context, request->op->attributes_size);
+    call.inputs = tgi_take(context, pointer_bytes);
+    if (buffers && call.attributes && call.inputs) {
+        memset((void *)call.inputs, 0, pointer_bytes);
+        if (tgi_import_attributes(context, call.op, request->attributes.at, request->attributes.count,
+                                  call.attributes) &&
+            stand_in(&call, inputs, buffers))
+            tgi_infer(&call);
+    }
+    *output = (tgi_flat_operand){true, call.dtype, call.shape};
+    tgi_give_back(context, (void *)call.inputs);
+    tgi_give_back(context, call.attributes);
+    tgi_give_back(context, buffers);
+    return !tgi_failed(context);
+}
+
+tg_tensor tgi_flat_run(const tgi_flat_request *request, const tg_tensor *inputs) {
+    return tg_apply(request->context, request->op->name, inputs, request->input_count, request->attributes.at,
+                    request->attributes.count);
+}
+
+/* What stands for an input in the VJP's own graph. Those that never get a gradient are the ones an op may write. */
+static tg_tensor leaf_for(const tgi_op *op, uint32_t input, tg_tensor value, bool wanted) {
+    if (!tg_is_valid(value))
+        return value;
+    if (input < TGI_NAMED_INPUTS && op->no_gradients >> input & 1)
+        return tg_copy_to(value.context, value);
+    return tg_set_requires_grad(tgi_flat_alias(value), wanted && op->vjp && tg_dtype_of(value) != TG_I64);
+}
+
+static bool check_cotangent(tg_tensor cotangent, tg_tensor output) {
+    tg_context *context = output.context;
+    const tgi_slot *given = tgi_find(cotangent), *expected = tgi_find(output);
+    if (given && expected && tgi_dtype(given->buffer) != tgi_dtype(expected->buffer))
+        return tgi_refuse(context, "the cotangent has dtype %s, but the output has %s",
+                          tg_dtype_name(tgi_dtype(given->buffer)), tg_dtype_name(tgi_dtype(expected->buffer)));
+    return given && expected && tgi_check_operand(context, "the cotangent", given->buffer, &expected->buffer->shape);
+}
+
+void tgi_flat_differentiate(const tgi_flat_request *request, tg_tensor *inputs, const uint32_t *wanted,
+                            tg_tensor cotangent) {
+    tg_context *context = request->context;
+    uint32_t count = request->input_count, leaf_count = 0;
+    tg_tensor *leaves = tgi_failed(context) ? NULL : tgi_take(context, 2 * (uint64_t)count * sizeof *leaves);
+    if (!leaves)
+        return;
+    for (uint32_t i = 0; i < count; i++) {
+        inputs[i] = leaf_for(request->op, i, inputs[i], !wanted || wanted[i]);
+        if (tg_requires_grad(inputs[i]))
+            leaves[leaf_count++] = inputs[i];
+    }
+    context->grad_enabled = context->only_for_vjp = true;
+    tg_tensor output = tgi_flat_run(request, inputs), *gradients = leaves + count;
+    context->grad_enabled = context->only_for_vjp = false;
+    bool differentiable = check_cotangent(cotangent, output) && tg_requires_grad(output);
+    if (differentiable)
+        tg_gradients(output, leaves, gradients, leaf_count, TG_BACKWARD(.cotangent = cotangent));
+    for (uint32_t i = 0; i < count; i++)
+        inputs[i] = differentiable && tg_requires_grad(inputs[i]) ? *gradients++ : TG_NONE;
+    tgi_give_back(context, leaves);
+}
+
+tg_tensor *tgi_flat_take_inputs(const tgi_flat_request *request, const uint64_t *ids) {
+    tg_tensor *inputs = tgi_take(request->context, (uint64_t)request->input_count * sizeof *inputs);
+    for (uint32_t i = 0; inputs && i < request->input_count; i++)
+        inputs[i] = tgi_flat_handle(request->context, ids[i]);
+    return inputs;
+}
+
+int32_t tgi_flat_run_call(tgi_flat_call call, uint32_t op, const uint64_t *inputs, uint32_t input_count,
+                          const int64_t *attributes, uint32_t attribute_words, uint64_t *output) {
+    tgi_flat_request request = {.context = call.context, .input_count = input_count};
+    tg_tensor result = TG_NONE;
+    if (tgi_flat_read_request(&request, op, inputs, attributes, attribute_words) &&
+        tgi_flat_check_pointer(call.context, output, "the place for the output")) {
+        tg_tensor *handles = tgi_flat_take_inputs(&request, inputs);
+        result = tgi_flat_run(&request, handles);
+        tgi_give_back(call.context, handles);
+    }
+    return tgi_flat_end_with(&call, result, output);
+}
