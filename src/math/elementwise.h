@@ -93,7 +93,21 @@ TGI_FORCE_INLINE real sin_grad(operands v) { return v.g * r_cos(v.x); }
 TGI_FORCE_INLINE real cos_value(operands v) { return r_cos(v.x); }
 TGI_FORCE_INLINE real cos_grad(operands v) { return -v.g * r_sin(v.x); }
 
+#if TGI_PRECISION == 32
+/* A minimax polynomial near 0, and 1 − 2 / (e²ˣ + 1) beyond. SLEEF's tanh takes nearly twice as long. */
+TGI_FORCE_INLINE real tanh_value(operands v) {
+    real size = r_abs(v.x), square = size * size, series = K(0.00173691683);
+    series = r_fma(series, square, K(-0.00765722664));
+    series = r_fma(series, square, K(0.021452019));
+    series = r_fma(series, square, K(-0.0538927205));
+    series = r_fma(series, square, K(0.133326948));
+    series = r_fma(series, square, K(-0.333333164));
+    real result = choose(size < K(0.75), r_fma(size, series * square, size), K(1) - K(2) / (r_exp(size + size) + K(1)));
+    return choose(v.x < K(0), -result, choose(v.x > K(0), result, v.x));
+}
+#else
 TGI_FORCE_INLINE real tanh_value(operands v) { return r_tanh(v.x); }
+#endif
 TGI_FORCE_INLINE real tanh_grad(operands v) { return v.g * r_fma(-v.y, v.y, K(1)); }
 
 TGI_FORCE_INLINE real sigmoid_value(operands v) { return logistic_of(v.x).value; }

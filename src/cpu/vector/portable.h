@@ -34,7 +34,6 @@ LANEWISE_CALL real lanewise_log(real x) { RETURN_LANEWISE(real, TRANSCENDENTAL(l
 LANEWISE_CALL real lanewise_log1p(real x) { RETURN_LANEWISE(real, TRANSCENDENTAL(log1p, x[lane])); }
 LANEWISE_CALL real lanewise_sin(real x) { RETURN_LANEWISE(real, TRANSCENDENTAL(sin, x[lane])); }
 LANEWISE_CALL real lanewise_cos(real x) { RETURN_LANEWISE(real, TRANSCENDENTAL(cos, x[lane])); }
-LANEWISE_CALL real lanewise_tanh(real x) { RETURN_LANEWISE(real, TRANSCENDENTAL(tanh, x[lane])); }
 LANEWISE_CALL real lanewise_pow(real x, real y) { RETURN_LANEWISE(real, TRANSCENDENTAL(pow, x[lane], y[lane])); }
 
 TGI_INLINE real r_sqrt(real x) { RETURN_LANEWISE(real, sqrtf(x[lane])); }

@@ -68,6 +68,8 @@ TGI_FORCE_INLINE real load(tgi_array array, uint64_t index, uint32_t lanes) {
 TGI_FORCE_INLINE void store(tgi_array array, uint64_t index, uint32_t lanes, real value) {
     store_lanes((double *)array.data + index, lanes, value);
 }
+
+TGI_FORCE_INLINE real r_tanh(real x) { return VECTOR_SLEEF(tanh)(x); }
 #endif
 
 TGI_FORCE_INLINE real r_exp(real x) { return VECTOR_SLEEF(exp)(x); }
@@ -75,7 +77,6 @@ TGI_FORCE_INLINE real r_log(real x) { return VECTOR_SLEEF(log)(x); }
 TGI_FORCE_INLINE real r_log1p(real x) { return VECTOR_SLEEF(log1p)(x); }
 TGI_FORCE_INLINE real r_sin(real x) { return VECTOR_SLEEF(sin)(x); }
 TGI_FORCE_INLINE real r_cos(real x) { return VECTOR_SLEEF(cos)(x); }
-TGI_FORCE_INLINE real r_tanh(real x) { return VECTOR_SLEEF(tanh)(x); }
 TGI_FORCE_INLINE real r_pow(real x, real y) { return VECTOR_SLEEF(pow)(x, y); }
 
 #endif
