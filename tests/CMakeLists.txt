@@ -20,6 +20,7 @@ endfunction()
 add_subdirectory(core)
 add_subdirectory(cpu)
 add_subdirectory(flat)
+add_subdirectory(contract)
 add_subdirectory(io)
 if(TAPEGRAD_FUZZ) # scripts/fuzz sets it.
   add_subdirectory(fuzz)

@@ -1,6 +1,6 @@
 /* The back-end interface on host memory. */
+#include "backend/float_state.h"
 #include "cpu/cpu.h"
-#include "cpu/float_state.h"
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>

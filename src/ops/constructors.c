@@ -1,4 +1,5 @@
 /* Tensors that are computed from numbers alone. */
+#include "backend/float_state.h"
 #include "ops/ops.h"
 
 static bool begin(tg_context *context, const char *caller, tg_dtype dtype, const tg_dims *shape) {
@@ -56,7 +57,7 @@ static bool check_bound(tg_context *context, const char *name, tg_dtype dtype, d
            tgi_check_fill_value(context, name, dtype, value);
 }
 
-tg_tensor tg_arange(tg_context *context, tg_dtype dtype, double start, double stop, double step) {
+TGI_OUT_OF_LINE static tg_tensor arange(tg_context *context, tg_dtype dtype, double start, double stop, double step) {
     if (!begin(context, "arange", dtype, &TG_NO_DIMS) || !check_bound(context, "start", dtype, start) ||
         !check_bound(context, "stop", dtype, stop) || !check_bound(context, "step", dtype, step))
         return tg_poison(context);
@@ -67,6 +68,13 @@ tg_tensor tg_arange(tg_context *context, tg_dtype dtype, double start, double st
         tgi_refuse(context, "the element count %g does not fit in a UInt32", ceil(steps));
     return tgi_failed(context) ? tg_poison(context)
                                : sequence(context, dtype, &TG_DIMS((int64_t)ceil(steps)), start, step);
+}
+
+tg_tensor tg_arange(tg_context *context, tg_dtype dtype, double start, double stop, double step) {
+    tgi_float_state callers = tgi_enter_ieee();
+    tg_tensor tensor = arange(context, dtype, start, stop, step);
+    tgi_leave_ieee(&callers);
+    return tensor;
 }
 
 static tg_tensor draw(tg_context *context, tg_dtype dtype, const tg_dims *shape, tgi_random_args random) {
@@ -90,7 +98,8 @@ tg_tensor tg_randn(tg_context *context, tg_dtype dtype, tg_dims shape, tg_key ke
     return draw(context, dtype, &shape, (tgi_random_args){.key = key, .distribution = TGI_NORMAL});
 }
 
-tg_tensor tg_uniform(tg_context *context, tg_dtype dtype, tg_dims shape, double low, double high, tg_key key) {
+TGI_OUT_OF_LINE static tg_tensor uniform(tg_context *context, tg_dtype dtype, tg_dims shape, double low, double high,
+                                         tg_key key) {
     if (!begin(context, "uniform", dtype, &shape) || !check_bound(context, "low", dtype, low) ||
         !check_bound(context, "high", dtype, high))
         return tg_poison(context);
@@ -105,4 +114,11 @@ tg_tensor tg_uniform(tg_context *context, tg_dtype dtype, tg_dims shape, double 
                                   .distribution = TGI_UNIFORM,
                                   .low = dtype == TG_I64 ? ceil(low) : low,
                                   .high = dtype == TG_I64 ? ceil(high) : high});
+}
+
+tg_tensor tg_uniform(tg_context *context, tg_dtype dtype, tg_dims shape, double low, double high, tg_key key) {
+    tgi_float_state callers = tgi_enter_ieee();
+    tg_tensor tensor = uniform(context, dtype, shape, low, high, key);
+    tgi_leave_ieee(&callers);
+    return tensor;
 }

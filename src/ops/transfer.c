@@ -1,5 +1,6 @@
 /* Tensors from the host, to the host, and from one context to another. */
 #include "ops/transfer.h"
+#include "backend/float_state.h"
 
 static size_t bytes_of(const tgi_buffer *buffer) { return tgi_count(buffer) * tgi_element_size(tgi_dtype(buffer)); }
 
@@ -65,7 +66,7 @@ tg_status tg_read(tg_tensor tensor, tg_dtype dtype, void *data, size_t count) {
     return tgi_status_of(tensor);
 }
 
-double tg_item(tg_tensor tensor) {
+TGI_OUT_OF_LINE static double item(tg_tensor tensor) {
     const tgi_slot *slot = tgi_enter_with(tensor, "item");
     if (!slot)
         return NAN;
@@ -82,6 +83,13 @@ double tg_item(tg_tensor tensor) {
     } element = {0};
     tgi_array host = {&element, tgi_dtype(slot->buffer)};
     return tgi_download(tensor.context, slot->buffer, host.dtype, &element) ? tgi_load_double(host, 0) : NAN;
+}
+
+double tg_item(tg_tensor tensor) {
+    tgi_float_state callers = tgi_enter_ieee();
+    double value = item(tensor);
+    tgi_leave_ieee(&callers);
+    return value;
 }
 
 /* The source's errors are raised in the destination too, where the caller looks for them. */

@@ -1,4 +1,5 @@
 /* Validate, run, check, record. */
+#include "backend/float_state.h"
 #include "tape/op.h"
 #include <string.h>
 
@@ -13,7 +14,9 @@ tg_context *tgi_context_of(const tg_tensor *tensors, size_t count) {
 
 static bool has_bit(uint32_t bits, uint32_t input) { return input < 32 && bits >> input & 1; }
 
-static bool is_optional(const tgi_op *op, uint32_t input) { return input >= op->required_inputs && !op->variadic; }
+static bool is_optional(const tgi_op *op, uint32_t input) {
+    return input > 0 && input >= op->required_inputs && !op->variadic;
+}
 
 bool tgi_check_input_count(tg_context *context, const tgi_op *op, const void *inputs, size_t count) {
     size_t most = op->variadic ? UINT32_MAX - 1 : 0;
@@ -54,10 +57,18 @@ static bool check_dtypes(tgi_call *call) {
            tgi_refuse(call->context, "%s has dtype i64, but must be floating", first);
 }
 
+/* Some ops round an attribute to their dtype here. */
+static bool infer_output(tgi_call *call) {
+    tgi_float_state callers = tgi_enter_ieee();
+    bool valid = !call->op->infer || call->op->infer(call);
+    tgi_leave_ieee(&callers);
+    return valid;
+}
+
 static bool validate(tgi_call *call) {
     call->shape = call->inputs[0]->shape;
-    return check_dtypes(call) && tgi_check_words(call->context, call->op, call->attributes) &&
-           (!call->op->infer || call->op->infer(call)) && tgi_check_shape(call->context, "the output", &call->shape);
+    return check_dtypes(call) && tgi_check_words(call->context, call->op, call->attributes) && infer_output(call) &&
+           tgi_check_shape(call->context, "the output", &call->shape);
 }
 
 bool tgi_infer(tgi_call *call) {

@@ -1,6 +1,9 @@
-/* Kernels round to nearest, keep subnormals and trap on nothing, whatever their thread had set. */
-#ifndef TGI_CPU_FLOAT_STATE_H
-#define TGI_CPU_FLOAT_STATE_H
+/* The library rounds to nearest, keeps subnormals and traps on nothing, whatever its thread had set. */
+#ifndef TGI_BACKEND_FLOAT_STATE_H
+#define TGI_BACKEND_FLOAT_STATE_H
+
+/* For a function called between the two below: a compiler may move inlined arithmetic across a change of state. */
+#define TGI_OUT_OF_LINE __attribute__((noinline))
 
 #ifdef __x86_64__
 /* fesetenv() also reloads the x87 unit, which takes longer than a small kernel. */
