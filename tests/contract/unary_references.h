@@ -1,0 +1,95 @@
+/*
+ * Each unary op and its derivative in f64, from the C library, which shares no code with the ops. The forms are chosen
+ * not to cancel. At infinities, NaNs and kinks they follow docs/contract.md.
+ */
+#ifndef TESTS_CONTRACT_UNARY_REFERENCES_H
+#define TESTS_CONTRACT_UNARY_REFERENCES_H
+
+#include <math.h>
+
+#if defined(__x86_64__) && !defined(__clang__)
+#define WIDE_VECTORS __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+/* glibc has these as vector functions, within 4 ULPs of an f64. */
+__attribute__((simd("notinbranch"))) double exp(double), log(double), log1p(double), tanh(double);
+#else
+#define WIDE_VECTORS
+#endif
+
+/* A block holds some magnitudes and then their negatives, which share the costly functions. */
+enum { HALF = 1024, BLOCK = 2 * HALF };
+
+#define SLOPE ((double)0.01F)
+#define EPS ((double)1e-6F)
+#define FACTOR ((double)0.1F)
+#define GELU_SCALE 1.5957691216057308 /* 2·sqrt(2/π) */
+#define GELU_CUBIC 0.044715
+
+typedef struct block {
+    double x[BLOCK], exp[BLOCK], log[BLOCK], sin[BLOCK], cos[BLOCK], tanh[BLOCK];
+    double sigmoid[BLOCK], softplus[BLOCK], safe_log[BLOCK], gelu_gate[BLOCK];
+} block;
+
+/* The C library is slow where its result underflows. */
+static inline double decay(double magnitude) {
+    double kept = !(magnitude > 700), capped = magnitude > 1e300 ? 1e300 : magnitude;
+    return kept * exp(-capped * kept);
+}
+
+static inline void set_both(double *values, int i, double positive, double negative) {
+    values[i] = positive;
+    values[i + HALF] = negative;
+}
+
+WIDE_VECTORS static void fill_block(block *restrict b, const float *restrict magnitudes) {
+    for (int i = 0; i < HALF; i++) {
+        double x = magnitudes[i], small = decay(x), tail = log1p(small);
+        double gelu_small = decay(GELU_SCALE * (x + GELU_CUBIC * x * x * x));
+        set_both(b->x, i, x, -x);
+        set_both(b->exp, i, 1 / small, small);
+        set_both(b->log, i, log(x), x == 0 ? -INFINITY : NAN);
+        set_both(b->tanh, i, tanh(x), -tanh(x));
+        set_both(b->sigmoid, i, 1 / (1 + small), small / (1 + small));
+        set_both(b->softplus, i, x + tail, tail);
+        set_both(b->safe_log, i, log(x + tail + EPS), log(tail + EPS));
+        set_both(b->gelu_gate, i, 1 / (1 + gelu_small), gelu_small / (1 + gelu_small));
+    }
+    for (int i = 0; i < HALF; i++) {
+        double sine = sin(b->x[i]), cosine = cos(b->x[i]);
+        set_both(b->sin, i, sine, -sine);
+        set_both(b->cos, i, cosine, cosine);
+    }
+}
+
+static inline double sech_squared(double e) { return 4 / ((e + 1 / e) * (e + 1 / e)); }
+
+static inline double gelu_slope(double x, double gate, double complement) {
+    double bell = gate * complement;
+    return bell == 0 ? gate : gate + bell * x * GELU_SCALE * (1 + 3 * GELU_CUBIC * x * x);
+}
+
+static inline double power_root(double x) { return x == -INFINITY ? INFINITY : sqrt(x); }
+
+/* OP(name, call on the tensor t, value, derivative). AT(f) is f(x), and MIRRORED(f) is f(−x). */
+#define UNARY_OPS(OP)                                                                                                  \
+    OP(neg, tg_neg(t), -x, -1)                                                                                         \
+    OP(abs, tg_abs(t), fabs(x), x > 0 ? 1.0 : x < 0 ? -1.0 : 0.0)                                                      \
+    OP(relu, tg_relu(t), x < 0 ? 0 : x, x <= 0 ? 0.0 : 1.0)                                                            \
+    OP(leaky_relu, tg_leaky_relu(t, SLOPE), x > 0 ? x : SLOPE * x, x > 0 ? 1 : SLOPE)                                  \
+    OP(clamp, tg_clamp(t, -1, 2), x > 2 ? 2 : (x < -1 ? -1 : x), x > -1 && x < 2 ? 1.0 : 0.0)                          \
+    OP(scale, tg_scale(t, FACTOR), (FACTOR * x), FACTOR)                                                               \
+    OP(shift, tg_shift(t, FACTOR), x + FACTOR, 1)                                                                      \
+    OP(inv, tg_inv(t), 1 / x, -1 / (x * x))                                                                            \
+    OP(sqrt, tg_sqrt(t), sqrt(x), 0.5 / sqrt(x))                                                                       \
+    OP(pow, tg_pow(t, 2.5), (x * x * power_root(x)), 2.5 * fabs(x) * power_root(x))                                    \
+    OP(exp, tg_exp(t), AT(exp), AT(exp))                                                                               \
+    OP(log, tg_log(t), AT(log), 1 / x)                                                                                 \
+    OP(sin, tg_sin(t), AT(sin), AT(cos))                                                                               \
+    OP(cos, tg_cos(t), AT(cos), -AT(sin))                                                                              \
+    OP(tanh, tg_tanh(t), AT(tanh), sech_squared(AT(exp)))                                                              \
+    OP(sigmoid, tg_sigmoid(t), AT(sigmoid), AT(sigmoid) * MIRRORED(sigmoid))                                           \
+    OP(silu, tg_silu(t), (x * AT(sigmoid)), AT(sigmoid) * (1 + x * MIRRORED(sigmoid)))                                 \
+    OP(gelu, tg_gelu(t), (x * AT(gelu_gate)), gelu_slope(x, AT(gelu_gate), MIRRORED(gelu_gate)))                       \
+    OP(softplus, tg_softplus(t), AT(softplus), AT(sigmoid))                                                            \
+    OP(safe_log, tg_safe_log(t, EPS), AT(safe_log), AT(sigmoid) / (AT(softplus) + EPS))
+
+#endif
