@@ -1,6 +1,5 @@
 #include "io/decode.h"
 #include "io/file.h"
-#include <math.h>
 #include <setjmp.h>
 #include <string.h>
 
@@ -9,8 +8,10 @@
 #include <jerror.h>
 
 enum {
-    MOST_SCANS = 500,           /* Each costs a pass over the image, and encoders write about ten. */
-    MOST_PIXELS_PER_BYTE = 512, /* Huffman coding spends at least a bit on each block of 8 by 8. */
+    MOST_SCANS = 500, /* Each costs a pass over the image, and encoders write about ten. */
+    /* Huffman coding spends at least a bit on each block of 8 by 8. Arithmetic coding is held to that too, because
+     * its decoder takes a file that ends early for a blank image of any size. */
+    MOST_PIXELS_PER_BYTE = 512,
     EXIF_MARKER = JPEG_APP0 + 1,
     ORIENTATION_TAG = 0x0112
 };
@@ -94,8 +95,8 @@ static void read_pixels(decoder *state) {
     size_t pixel_bytes = jpeg->num_components == 4 ? 4 : 3;
     jpeg->out_color_space = pixel_bytes == 4 ? JCS_CMYK : JCS_RGB;
     size_t width = jpeg->image_width;
-    unsigned char *pixels = tgi_reserve_pixels(image, jpeg->image_height, jpeg->image_width, pixel_bytes,
-                                               jpeg->arith_code ? INFINITY : MOST_PIXELS_PER_BYTE);
+    unsigned char *pixels =
+        tgi_reserve_pixels(image, jpeg->image_height, jpeg->image_width, pixel_bytes, MOST_PIXELS_PER_BYTE);
     if (!pixels)
         return;
     jpeg_start_decompress(jpeg);

@@ -1,6 +1,7 @@
 /* Prints a tensor in PyTorch's layout. */
 #include "ops/transfer.h"
 #include <inttypes.h>
+#include <locale.h>
 
 enum {
     LINE_WIDTH = 80,
@@ -114,6 +115,20 @@ static void print_suffix(const tg_context *context, const tgi_slot *slot, FILE *
         (void)fputs(", requires_grad=True", stream);
 }
 
+/* A decimal comma could not be told from the commas between the numbers. */
+static void print_in_c_locale(tg_context *context, printer *p, uint64_t count) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain) {
+        tgi_raise(context, TG_ERROR_MEMORY, "out of memory for a locale");
+        return;
+    }
+    locale_t callers = uselocale(plain);
+    choose_format(p, count);
+    print_block(p, 0, 0);
+    uselocale(callers);
+    freelocale(plain);
+}
+
 tg_status tg_print(tg_tensor tensor, FILE *stream) {
     tg_context *context = tensor.context;
     const tgi_slot *slot = tgi_enter_with(tensor, "print");
@@ -129,10 +144,9 @@ tg_status tg_print(tg_tensor tensor, FILE *stream) {
         .smallest = INFINITY,
         .width = 1};
     if (p.values.data && tgi_download(context, slot->buffer, p.values.dtype, p.values.data)) {
-        choose_format(&p, count);
         (void)fputs(count ? "tensor(" : "tensor([]", stream);
         if (count)
-            print_block(&p, 0, 0);
+            print_in_c_locale(context, &p, count);
         print_suffix(context, slot, stream);
         if (fputs(")\n", stream) < 0 || fflush(stream) != 0 || ferror(stream))
             tgi_raise(context, TG_ERROR_IO, "the stream cannot be written");

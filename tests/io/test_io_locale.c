@@ -1,4 +1,4 @@
-/* Files are the same in a host program whose locale has a decimal comma. */
+/* Files and printed tensors are the same in a host program whose locale has a decimal comma. */
 #include "io_support.h"
 #include <locale.h>
 
@@ -55,6 +55,8 @@ static void files_do_not_depend_on_the_locale(void **state) {
     assert_int_equal(tg_tape_file_replay(file, &replay, NULL), TG_OK);
     assert_values(replay.results[0].tensor, 2469);
     tg_tape_file_close(file);
+    tg_print(VECTOR(*state, TG_F32, 1.5, 2), test_capture());
+    assert_string_equal(test_captured(), "tensor([1.5000, 2.0000])\n");
     assert_string_equal(localeconv()->decimal_point, ",");
     setlocale(LC_NUMERIC, "C");
 }
