@@ -13,7 +13,7 @@ typedef struct tgi_group {
 
 /* Values that are computed for every parameter before the first is written, so that a failure changes nothing. */
 typedef struct tgi_pending {
-    tg_tensor gradient, new_gradient, new_steps;
+    tg_tensor gradient, new_gradient, new_steps, new_first;
 } tgi_pending;
 
 typedef struct tgi_loss_scaler {
@@ -51,6 +51,9 @@ bool tgi_is_adam(tg_update_rule rule);
 
 /* Zeros in the shape and precision of a parameter's state. They outlive scopes. */
 tg_tensor tgi_new_moment(tg_tensor parameter);
+
+/* SGD and RMSprop have none until they get a momentum. This gives all or none, to one group or for NULL to each. */
+void tgi_add_momentum_buffers(tg_optimizer *optimizer, const tgi_group *group);
 
 /* Raises an error if the scale or its interval is refused. */
 void tgi_start_loss_scaling(tg_optimizer *optimizer, const tg_optimizer_options *options);

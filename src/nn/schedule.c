@@ -1,7 +1,7 @@
 /* Learning-rate schedules. Each is a function of its position, which with the first rates is all of its state. */
 #include "common/options.h"
 #include "nn/layer.h"
-#include "nn/support.h"
+#include "nn/optimizer.h"
 
 #include <math.h>
 #include <tapegrad/schedule.h>
@@ -90,6 +90,8 @@ static tg_schedule *create(tg_optimizer *optimizer, curve shape) {
         schedule->rates[i] = tg_optimizer_get(optimizer, i, TG_SETTING_LEARNING_RATE);
     schedule->base_rates = tg_persist(tg_from_host(context, TG_F64, TG_DIMS((int64_t)groups), schedule->rates));
     schedule->position = tg_persist(tg_scalar(context, TG_I64, 0));
+    if (shape.momentum) /* so that no move runs out of memory between two groups */
+        tgi_add_momentum_buffers(optimizer, NULL);
     if (move_to(schedule, 0) == TG_OK)
         return schedule;
     tg_schedule_destroy(schedule);

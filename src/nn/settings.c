@@ -81,16 +81,21 @@ double tg_optimizer_get(const tg_optimizer *optimizer, size_t group, tg_update_s
     return read_settings(optimizer, "optimizer_get", group, setting, settings) ? settings[setting] : NAN;
 }
 
-/* SGD and RMSprop have no momentum buffers until their momentum is above 0. */
-static void add_momentum_buffers(tg_optimizer *optimizer, const tgi_group *group) {
+void tgi_add_momentum_buffers(tg_optimizer *optimizer, const tgi_group *group) {
+    tg_context *context = optimizer->context;
     for (size_t i = 0; i < optimizer->count; i++) {
-        tg_update_slot *slot = &optimizer->slots[i];
-        if (!tgi_same_handle(slot->settings, group->applied) || !tg_is_none(slot->first))
-            continue;
-        tg_tensor buffer = tgi_new_moment(slot->parameter);
-        if (tg_is_valid(buffer))
-            slot->first = buffer;
-        tg_invalidate_steps(optimizer->context);
+        const tg_update_slot *slot = &optimizer->slots[i];
+        bool lacks = tg_is_none(slot->first) && (!group || tgi_same_handle(slot->settings, group->applied));
+        optimizer->pending[i].new_first = lacks ? tgi_new_moment(slot->parameter) : TG_NONE;
+    }
+    for (size_t i = 0; i < optimizer->count; i++) {
+        tg_tensor buffer = optimizer->pending[i].new_first;
+        if (tg_error_status(context) != TG_OK) {
+            tg_release(buffer);
+        } else if (!tg_is_none(buffer)) {
+            optimizer->slots[i].first = buffer;
+            tg_invalidate_steps(context);
+        }
     }
 }
 
@@ -100,7 +105,7 @@ tg_status tg_optimizer_set(tg_optimizer *optimizer, size_t group, tg_update_sett
         !check_setting(optimizer, "optimizer_set", setting, value))
         return tg_error_status(tg_optimizer_context(optimizer));
     if (setting == TG_SETTING_MOMENTUM && value != 0)
-        add_momentum_buffers(optimizer, &optimizer->groups[group]);
+        tgi_add_momentum_buffers(optimizer, &optimizer->groups[group]);
     settings[setting] = value;
     return tg_write(optimizer->groups[group].settings, TG_F64, settings, TG_SETTING_COUNT);
 }
