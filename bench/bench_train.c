@@ -1,8 +1,9 @@
-/* Times a training step of one benchmark network, and prints its first losses and the median time as JSON. */
+/* Times a training step of one benchmark network, and prints its first losses, median time and memory as JSON. */
 #include "example.h"
 #include "workloads.h"
 
 #include <getopt.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,7 +45,9 @@ static batches read_batches(tg_context *ctx, tg_safetensors *file, const char *n
         result.batch_bytes = tg_numel(all) / result.count * tg_dtype_size(result.dtype);
     else
         tg_fail(ctx, TG_ERROR_FORMAT, "\"%s\" holds no batches", name);
-    result.data = tg_allocate(ctx, result.count, result.batch_bytes);
+    result.data = malloc(result.count * result.batch_bytes + 1); /* Not the context's, whose peak is reported. */
+    if (!result.data)
+        tg_fail(ctx, TG_ERROR_MEMORY, "no memory for \"%s\"", name);
     if (tg_read(all, result.dtype, result.data, tg_numel(all)) == TG_OK)
         result.shape = tg_dims_of(result.shape.at + 1, result.shape.count - 1);
     tg_scope_end(scope);
@@ -117,6 +120,8 @@ static void measure(trainer *self, const settings *given) {
             return;
         }
     }
+    tg_reset_peak_memory(self->ctx);
+    tg_memory_usage before = tg_memory(self->ctx);
     if (given->profile)
         tg_profile_begin(self->ctx);
     double median = median_step_ms(self, given->seconds);
@@ -126,7 +131,9 @@ static void measure(trainer *self, const settings *given) {
         return;
     for (int i = 0; i < REPORTED_LOSSES; i++)
         printf("%s%.9g", i ? ", " : "{\"losses\": [", losses[i]);
-    printf("], \"median_ms\": %.6g}\n", median);
+    tg_memory_usage after = tg_memory(self->ctx);
+    printf("], \"median_ms\": %.6g, \"peak_bytes\": %" PRIu64 ", \"allocations\": %" PRIu64 "}\n", median,
+           after.peak_bytes, after.allocations - before.allocations);
 }
 
 static bool parse_number(const char *text, double most, double *number) {
@@ -192,8 +199,8 @@ int main(int argc, char **argv) {
     if (tg_error_status(ctx) == TG_OK)
         measure(&self, &given);
 
-    tg_free(self.inputs.data);
-    tg_free(self.targets.data);
+    free(self.inputs.data);
+    free(self.targets.data);
     tg_step_destroy(self.step);
     tg_optimizer_destroy(self.adam);
     tg_layer_destroy(self.model);
