@@ -10,7 +10,7 @@
 
 #include "cpu/tuned/tuned.h"
 
-/* A panel is as many columns as a register tile holds. Every tile's height divides TILE_ROWS_MULTIPLE. */
+/* A panel is as many columns as a register tile holds. Each tile's height divides TILE_ROWS_MULTIPLE. */
 #define PANEL_VECTORS (VECTOR_REGISTERS == 32 ? 4 : 3)
 #define TILE_ROWS_MULTIPLE 24
 

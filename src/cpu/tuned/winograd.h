@@ -87,19 +87,6 @@ static inline tile_cells cells_of(const tiled_images *images, const tiling *tile
     return cells;
 }
 
-/* Fetches the 4×4 cells at the far corner of a tile's `side`: those that the tiles before it do not share. */
-static inline void prefetch_tile(const tiled_images *images, const tiling *tiles, uint64_t tile, int64_t side) {
-    if (tile >= tiles->count || images->channels > 64) /* the processor follows longer runs by itself */
-        return;
-    tile_cells cells = cells_of(images, tiles, tile, side);
-    int64_t skipped = side - TILE_SIDE, plane = images->planes - 1, length = (int64_t)TILE_SIDE * images->channels;
-    int64_t first = cells.corner + (plane * images->height + skipped) * cells.row_stride + skipped * images->channels;
-    for (int64_t y = 0; y < TILE_SIDE; y++, first += cells.row_stride)
-        for (int64_t at = first; at < first + length; at += 16) /* as an integer, since it may lie outside the array */
-            __builtin_prefetch((const void *)((uintptr_t)images->data + (uintptr_t)at * sizeof(float)), 0,
-                               2); // NOLINT(performance-no-int-to-ptr)
-}
-
 /* The floats from one tile of a block to the next: an odd number of cache lines, which spreads them over the sets. */
 static inline size_t tile_stride(size_t row) { return tgi_round_up(POINTS * row, 16) | 16; }
 

@@ -128,10 +128,6 @@ static void blocks_task(const void *context, uint64_t begin, uint64_t end, uint3
         if (item == begin || !panel)
             transform_inputs(inputs, &job->source, &job->tiles, first, p.rows);
         for (size_t point = 0; point < POINTS; point++) {
-            if (point < job->block_tiles && panel + 1 == job->panels)
-                prefetch_tile(&job->source, &job->tiles, first + job->block_tiles + point, POINT_SIDE);
-            if (POINTS - 1 - point < p.rows && !panel)
-                prefetch_tile(&job->written, &job->tiles, first + POINTS - 1 - point, TILE_SIDE);
             p.a = inputs + point * job->input_row;
             p.b = job->filters + (panel * POINTS + point) * job->filter_stride;
             p.sums = products + point * job->width;
@@ -152,9 +148,11 @@ static winograd_job plan(const tgi_conv_args *a, bool transposed) {
     job.steps = job.source.channels * job.source.planes;
     job.width = panel_width(job.written.channels);
     job.panels = (uint32_t)tgi_ceil_div(job.written.channels, job.width);
-    /* Filters beyond the caches are read once per block, so they take larger blocks. */
-    job.block_tiles = (uint64_t)a->in_channels * a->out_channels > 1 << 15 ? MOST_BLOCK_TILES : TILE_ROWS_MULTIPLE;
     job.input_row = point_size(&job.source);
+    /* A block should stay in the second cache. Filters beyond it are read once per block, so they take larger ones. */
+    job.block_tiles = (uint64_t)a->in_channels * a->out_channels > 1 << 15 ? MOST_BLOCK_TILES
+                      : job.input_row + job.width > 64                     ? TILE_ROWS_MULTIPLE / 2
+                                                                           : TILE_ROWS_MULTIPLE;
     job.filter_stride = tgi_round_up((uint64_t)job.steps * job.width, 16) | 16;
     job.products_at = job.block_tiles * tile_stride(job.input_row);
     job.worker_size = job.products_at + job.block_tiles * tile_stride(job.width);

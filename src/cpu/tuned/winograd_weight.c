@@ -88,10 +88,6 @@ static void add_chunk(const weight_job *job, uint64_t chunk, uint64_t first_pane
             transform_cotangents(job, cotangents, first, p.steps, panel);
             p.columns = columns_of(job, panel);
             for (size_t point = 0; point < POINTS; point++) {
-                if (point < block_tiles && panel == first_panel)
-                    prefetch_tile(&job->input, &job->tiles, first + block_tiles + point, POINT_SIDE);
-                if (point < block_tiles && panel + 1 == end_panel)
-                    prefetch_tile(&job->cotangent, &job->tiles, first + block_tiles + point, TILE_SIDE);
                 p.a = inputs + point * job->input_row;
                 p.b = cotangents + point * job->width;
                 p.sums = sums_of(job, chunk, panel) + point * job->sums_stride;
