@@ -15,8 +15,7 @@
 enum { ALIGNMENT = 64, RECORD_BYTES = ALIGNMENT };
 
 #define LARGEST_BLOCK ((uint64_t)1 << 46)
-/* Changing sizes would otherwise fill every class: the cache and the live blocks stay below twice the peak plus this.
- */
+/* Changing sizes would fill every class, so the cache is emptied once all blocks exceed twice the peak plus this. */
 #define SPARE_BYTES ((uint64_t)4 << 20)
 
 static uint32_t size_class_of(uint64_t bytes) {
@@ -84,10 +83,24 @@ static tgi_block *grow(tgi_cache *cache, uint32_t size_class) {
     return new_block(cache, size_class);
 }
 
+/*
+ * Once the cache holds more than was ever in use, a block of up to twice the size will do. Else a deep network's many
+ * sizes could outgrow the cache's bound in every step.
+ */
+static uint32_t class_to_reuse(const tgi_cache *cache, uint32_t size_class) {
+    if (cache->free_blocks[size_class] ||
+        cache->live_bytes + cache->cached_bytes <= cache->highest_live_bytes + SPARE_BYTES)
+        return size_class;
+    for (uint32_t larger = size_class + 1; larger <= size_class + 4 && larger < TGI_SIZE_CLASSES; larger++)
+        if (cache->free_blocks[larger])
+            return larger;
+    return size_class;
+}
+
 tgi_block *tgi_cache_take(tgi_cache *cache, uint64_t bytes) {
     if (bytes > LARGEST_BLOCK)
         return NULL;
-    uint32_t size_class = size_class_of(bytes);
+    uint32_t size_class = class_to_reuse(cache, size_class_of(bytes));
     tgi_block *block = cache->free_blocks[size_class];
     if (block) {
         cache->free_blocks[size_class] = block->next;

@@ -4,7 +4,7 @@
 
 #include <tapegrad/context.h>
 
-/* Four sizes per power of two, so a block is at most a quarter larger than was asked. */
+/* Four sizes per power of two, so a new block is at most a quarter larger than was asked. */
 #define TGI_SIZE_CLASSES 168
 
 typedef struct tgi_block {
