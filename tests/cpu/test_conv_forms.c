@@ -66,6 +66,19 @@ static form_case draw_scatter(trial *t) {
     return with_arrays(t, a, transposed ? TGI_KERNEL_conv_transposed : TGI_KERNEL_conv);
 }
 
+/* The input gradient of a small image with no padding. */
+static form_case draw_wide_scatter(trial *t) {
+    tgi_conv_args a = {.groups = 1, .batch = 8, .in_channels = draw(t, 8, 40), .out_channels = draw(t, 20, 30)};
+    draw_axis(t, &a.windows, 0, 1, 1, 1, 0);
+    for (int axis = 1; axis < TGI_SPATIAL; axis++) {
+        draw_axis(t, &a.windows, axis, draw(t, 4, 5), 1, 1, 0);
+        a.windows.padding[axis] = 0;
+        a.windows.out[axis] = 4;
+        a.windows.in[axis] += 3;
+    }
+    return with_arrays(t, a, TGI_KERNEL_conv_transposed);
+}
+
 static float *result_of(tgi_cpu *cpu, const tgi_cpu_kernels *kernels, const form_case *c) {
     memset(c->result.data, 0xff, c->count * sizeof(float));
     assert_int_equal(kernels->run[c->side](cpu, &c->args), TG_OK);
@@ -127,6 +140,7 @@ static void test_winograd(void **state) {
 static void test_scatter(void **state) {
     (void)state;
     check_form(draw_scatter, trial_count(60));
+    check_form(draw_wide_scatter, trial_count(7));
 }
 
 int main(void) {

@@ -48,6 +48,7 @@ int main(void) {
         FAMILY(matmul, 120),
         FAMILY(conv, 400),
         FAMILY(large_conv, 60),
+        FAMILY(wide_conv, 12),
         FAMILY(spread_conv, 100),
         FAMILY(pool, 300),
     };

@@ -68,6 +68,19 @@ void try_large_conv(trial *t) {
     compare_convolutions(t, a);
 }
 
+/* A filter that is read in slabs. */
+void try_wide_conv(trial *t) {
+    tgi_conv_args a = {.windows = ONE_CELL, .batch = draw(t, 1, 2), .groups = 1};
+    a.windows.kernel[2] = draw(t, 1, 3) * 4 - 3;
+    a.windows.in[2] = a.windows.kernel[2] + draw(t, 0, 4);
+    a.windows.stride[2] = draw(t, 1, 2);
+    a.windows.padding[2] = draw(t, 0, 1);
+    fit_output(&a.windows, 2);
+    a.in_channels = draw(t, 90, 450);
+    a.out_channels = 70000 / (a.in_channels * a.windows.kernel[2]) + 1;
+    compare_convolutions(t, a);
+}
+
 /* Strides, padding and dilation far beyond the input, up to what is too wide to stage. */
 void try_spread_conv(trial *t) {
     tgi_conv_args a = {.windows = ONE_CELL, .batch = 2, .groups = 1, .in_channels = 3, .out_channels = 5};

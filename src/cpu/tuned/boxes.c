@@ -44,7 +44,7 @@ bool plan_boxes(boxes *b, box_wishes wishes) {
     double window = staged_elements(b, cell_size);
     if (window > LARGEST_WINDOW)
         return false;
-    choose_extents(b, cell_size, fmax(STAGED_ELEMENTS, 4 * window), wishes.most_positions);
+    choose_extents(b, cell_size, fmax(STAGED_ELEMENTS * (wishes.large ? 5 : 1), 4 * window), wishes.most_positions);
     b->count = b->cuts = tgi_ceil_div(b->axis[b->cut].positions, b->extent[b->cut]);
     for (int axis = BOX_AXES - 1; axis >= 0; axis--) {
         b->stride[axis] = cell_size;

@@ -11,6 +11,9 @@
 /* The batch, then the spatial axes. */
 #define BOX_AXES (TGI_SPATIAL + 1)
 
+/* A filter of more elements leaves the second cache between one box and the next. */
+enum { LARGE_FILTER = (256 << 10) / sizeof(scalar) };
+
 /* Position i reads the source cells from i · stride + start on, `reach` of them. */
 typedef struct box_axis {
     uint64_t positions, source, stride, reach;
@@ -38,6 +41,7 @@ typedef struct boxes {
 typedef struct box_wishes {
     uint64_t most_positions; /* in one box */
     bool reads_vectors;      /* the source is read up to a vector beyond its last channel */
+    bool large;              /* each box costs a pass over data beyond the caches, so there should be few */
 } box_wishes;
 
 /* Returns false if one position's cells lie too far apart to stage. */

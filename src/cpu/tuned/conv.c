@@ -7,7 +7,14 @@
 #include "cpu/tuned/boxes.h"
 #include "cpu/tuned/forms.h"
 
-enum { MOST_PHASES = 4096, BOX_OUTPUTS = (128 << 10) / sizeof(scalar) };
+enum {
+    MOST_PHASES = 4096,
+    BOX_OUTPUTS = (128 << 10) / sizeof(scalar),
+    SLAB_STEPS = 256,
+    PACKED_ROWS = 128,
+};
+
+#define NO_STEP UINT32_MAX
 
 /* One axis of a phase: its positions, and its taps with the source cell that each reads for position 0. */
 typedef struct phase_axis {
@@ -32,8 +39,9 @@ typedef struct conv_job {
     uint32_t phase_counts[TGI_SPATIAL];
     phase *phases;
     uint64_t phase_count, steps; /* `steps` sums all phases' */
-    uint32_t *a_steps;
-    scalar *packed, *staging;
+    uint64_t slab_steps, worker_size;
+    uint32_t *a_steps, *tap_steps; /* the latter gives each tap's first step, or NO_STEP if no phase has it */
+    scalar *packed, *memory;       /* for each worker, a staged box and the sums between slabs of steps */
 } conv_job;
 
 static phase_axis forward_axis(const tgi_windows *w, int i) {
@@ -88,12 +96,14 @@ static void tap_indices(const phase *p, uint64_t tap, uint64_t index[BOX_AXES]) 
 static void list_steps(const conv_job *job, const phase *p) {
     uint32_t *step = job->a_steps + p->first_step;
     for (uint64_t tap = 0; tap < p->steps / job->panels.depth; tap++) {
-        uint64_t index[BOX_AXES], offset = 0;
+        uint64_t index[BOX_AXES], offset = 0, flat = 0;
         tap_indices(p, tap, index);
         for (int i = 1; i < BOX_AXES; i++) {
             int64_t cell = p->axis[i].first_cell + (int64_t)index[i] * p->axis[i].cell_step;
             offset += (uint64_t)(cell - job->boxes.axis[i].start) * job->boxes.stride[i];
+            flat = flat * job->args->windows.kernel[i - 1] + p->axis[i].first_tap + index[i] * p->axis[i].tap_step;
         }
+        job->tap_steps[flat] = (uint32_t)(step - job->a_steps);
         for (uint32_t channel = 0; channel < job->panels.depth; channel++)
             *step++ = (uint32_t)offset + channel;
     }
@@ -120,6 +130,8 @@ static void plan_phases(conv_job *job, uint32_t *row_tables) {
         job->written_stride[i] = cell_stride[i] * (job->transposed ? w->stride[i - 1] : 1);
     }
     job->written_stride[0] = cell_stride[0];
+    for (uint64_t tap = 0; tap < tgi_volume(w->kernel); tap++)
+        job->tap_steps[tap] = NO_STEP;
     for (uint32_t index = 0; index < job->phase_count; index++) {
         phase *p = &job->phases[index];
         uint32_t remainder[TGI_SPATIAL];
@@ -138,31 +150,39 @@ static void plan_phases(conv_job *job, uint32_t *row_tables) {
     }
 }
 
-/* The weights of one tap, with a row per source channel and a column per written channel. */
-static strided_matrix tap_weights(const conv_job *job, channel_panel panel, uint64_t tap) {
+/* Reads `rows` of a panel's weights from row `first` on. As in the weight, a source channel's taps are together. */
+static void read_weights(const conv_job *job, channel_panel panel, uint64_t first, uint64_t rows, scalar *to) {
     const channel_panels *panels = &job->panels;
-    uint64_t taps = tgi_volume(job->args->windows.kernel);
-    strided_matrix weights = {job->args->weight, taps * (job->transposed ? panels->columns : 1),
-                              taps * (job->transposed ? 1 : panels->depth)};
-    weights.array = tgi_array_at(weights.array, (uint64_t)panel.group * panels->columns * panels->depth * taps + tap);
-    return matrix_from(weights, 0, panel.column);
+    uint64_t taps = tgi_volume(job->args->windows.kernel), group_size = taps * panels->depth * panels->columns;
+    uint64_t run = job->transposed && taps > 1 ? taps : taps * panels->depth; /* the rows that are evenly spaced */
+    uint64_t channel_stride = job->transposed ? taps * panels->columns : taps;
+    for (uint64_t row = first, count; row < first + rows; row += count, to += count * panels->width) {
+        count = tgi_min(run - row % run, first + rows - row);
+        uint64_t at = panel.group * group_size + row / taps * channel_stride + row % taps;
+        strided_matrix weights = {tgi_array_at(job->args->weight, at), taps > 1 ? 1 : channel_stride,
+                                  job->transposed ? taps : taps * panels->depth};
+        pack_panel(to, panels->width, matrix_from(weights, 0, panel.column), count, panel.columns);
+    }
 }
 
+/* An item is some rows of one panel, which move to the places of their steps. */
 static void pack_task(const void *context, uint64_t begin, uint64_t end, uint32_t worker) {
     (void)worker;
     const conv_job *job = context;
-    uint32_t depth = job->panels.depth, width = job->panels.width;
+    uint64_t taps = tgi_volume(job->args->windows.kernel), all_rows = taps * job->panels.depth;
+    uint64_t blocks = tgi_ceil_div(all_rows, PACKED_ROWS), width = job->panels.width;
+    _Alignas(64) scalar block[PACKED_ROWS * PANEL_VECTORS * LANES];
     for (uint64_t item = begin; item < end; item++) {
-        channel_panel panel = panel_at(&job->panels, (uint32_t)item);
-        scalar *packed = job->packed + item * job->steps * width;
-        for (const phase *p = job->phases; p < job->phases + job->phase_count; p++) {
-            for (uint64_t tap = 0; tap < p->steps / depth; tap++, packed += (size_t)depth * width) {
-                uint64_t index[BOX_AXES], flat = 0;
-                tap_indices(p, tap, index);
-                for (int i = 1; i < BOX_AXES; i++)
-                    flat =
-                        flat * job->args->windows.kernel[i - 1] + p->axis[i].first_tap + index[i] * p->axis[i].tap_step;
-                pack_panel(packed, width, tap_weights(job, panel, flat), depth, panel.columns);
+        uint64_t first = item % blocks * PACKED_ROWS, rows = tgi_min(PACKED_ROWS, all_rows - first);
+        scalar *packed = job->packed + item / blocks * job->steps * width;
+        read_weights(job, panel_at(&job->panels, (uint32_t)(item / blocks)), first, rows, block);
+        for (uint64_t row = 0, tap = first % taps, channel = first / taps; row < rows; row++) {
+            for (uint64_t column = 0; column < width && job->tap_steps[tap] != NO_STEP; column += LANES)
+                store_whole(packed + (job->tap_steps[tap] + channel) * width + column,
+                            load_whole(block + row * width + column));
+            if (++tap == taps) {
+                tap = 0;
+                channel++;
             }
         }
     }
@@ -176,13 +196,15 @@ static uint64_t rows_in_box(const boxes *b, const phase *p, const uint64_t origi
 }
 
 static void multiply_box(const conv_job *job, const uint64_t origin[BOX_AXES], const scalar *cells, uint32_t index,
-                         lookahead *ahead) {
+                         scalar *sums, lookahead *ahead) {
     channel_panel panel = panel_at(&job->panels, index);
     scalar bias[PANEL_VECTORS * LANES];
     panel_product product = {.a = cells + panel.source,
                              .b_stride = job->panels.width,
                              .columns = panel.columns,
                              .diagonal = job->panels.diagonal,
+                             .sums = sums,
+                             .sums_stride = job->panels.width,
                              .bias = pack_bias(bias, job->args->bias, panel.written, panel.columns),
                              .activation = job->args->activation,
                              .ahead = ahead};
@@ -194,12 +216,17 @@ static void multiply_box(const conv_job *job, const uint64_t origin[BOX_AXES], c
         if (!product.rows)
             continue;
         product.a_rows = p->a_rows;
-        product.a_steps = job->a_steps + p->first_step;
-        product.steps = (uint32_t)p->steps;
-        product.b = job->packed + (index * job->steps + p->first_step) * job->panels.width;
-        product.out = tgi_array_at(job->written, first + p->first_written);
         product.out_rows = p->out_rows;
-        multiply_panel(&product);
+        uint64_t step = p->first_step, end = step + p->steps;
+        do {
+            product.steps = (uint32_t)(end - step < job->slab_steps * 3 / 2 ? end - step : job->slab_steps);
+            product.a_steps = job->a_steps + step;
+            product.b = job->packed + (index * job->steps + step) * job->panels.width;
+            product.resume = step > p->first_step;
+            step += product.steps;
+            product.out = step < end ? (tgi_array){0} : tgi_array_at(job->written, first + p->first_written);
+            multiply_panel(&product);
+        } while (step < end);
     }
 }
 
@@ -207,15 +234,16 @@ static void conv_task(const void *context, uint64_t begin, uint64_t end, uint32_
     const conv_job *job = context;
     uint64_t origin[BOX_AXES];
     const scalar *cells = NULL;
+    scalar *staging = job->memory + worker * job->worker_size;
     lookahead ahead = {0};
     for (uint64_t item = begin; item < end; item++) {
         uint32_t panel = (uint32_t)(item % job->panels.count);
         if (!cells || !panel) {
             box_origin(&job->boxes, item / job->panels.count, origin);
-            cells = stage_box(&job->boxes, origin, job->staging + worker * job->boxes.staged_size);
+            cells = stage_box(&job->boxes, origin, staging);
             look_past_box(&ahead, &job->boxes, origin);
         }
-        multiply_box(job, origin, cells, panel, &ahead);
+        multiply_box(job, origin, cells, panel, staging + job->boxes.staged_size, &ahead);
     }
 }
 
@@ -238,7 +266,14 @@ static bool plan_conv(const tgi_cpu *cpu, conv_job *job) {
     job->written = job->transposed ? a->input : a->output;
     job->boxes = job->transposed ? boxes_over_output(job) : boxes_over_input(a);
     job->panels = panels_of(job->boxes.channels, job->transposed ? a->in_channels : a->out_channels, a->groups);
-    return plan_boxes(&job->boxes, (box_wishes){most_positions(cpu, job), job->panels.diagonal});
+    /* A large filter is read in slabs that stay in the caches, by large boxes. */
+    uint64_t steps = tgi_volume(a->windows.kernel) * job->panels.depth;
+    bool large = steps * job->panels.columns > LARGE_FILTER;
+    job->slab_steps = large ? SLAB_STEPS : steps;
+    if (!plan_boxes(&job->boxes, (box_wishes){most_positions(cpu, job), job->panels.diagonal, large}))
+        return false;
+    job->worker_size = job->boxes.staged_size + (large ? box_volume(job->boxes.extent) * job->panels.width : 0);
+    return true;
 }
 
 tg_status direct_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed) {
@@ -250,19 +285,20 @@ tg_status direct_conv(tgi_cpu *cpu, const tgi_conv_args *a, bool transposed) {
     tgi_scratch scratch = {0};
     uint64_t phases_at = tgi_scratch_reserve(&scratch, job.phase_count * sizeof(phase));
     uint64_t rows_at = tgi_scratch_reserve(&scratch, job.phase_count * 2 * rows * sizeof(uint32_t));
-    uint64_t steps_at = tgi_scratch_reserve(&scratch, steps * sizeof(uint32_t));
+    uint64_t steps_at = tgi_scratch_reserve(&scratch, (steps + tgi_volume(a->windows.kernel)) * sizeof(uint32_t));
     uint64_t packed_at = tgi_scratch_reserve(&scratch, job.panels.count * steps * job.panels.width * sizeof(scalar));
-    uint64_t staging_at =
-        tgi_scratch_reserve(&scratch, tgi_cpu_workers(cpu, grid) * job.boxes.staged_size * sizeof(scalar));
+    uint64_t memory_at = tgi_scratch_reserve(&scratch, tgi_cpu_workers(cpu, grid) * job.worker_size * sizeof(scalar));
     tg_status status = tgi_scratch_allocate(cpu, &scratch);
     if (status != TG_OK)
         return status;
     job.phases = tgi_scratch_at(&scratch, phases_at);
     job.a_steps = tgi_scratch_at(&scratch, steps_at);
+    job.tap_steps = job.a_steps + steps;
     job.packed = tgi_scratch_at(&scratch, packed_at);
-    job.staging = tgi_scratch_at(&scratch, staging_at);
+    job.memory = tgi_scratch_at(&scratch, memory_at);
     plan_phases(&job, tgi_scratch_at(&scratch, rows_at));
-    tgi_parallel_for(cpu, tgi_grid_of(job.panels.count, steps * job.panels.width * 3), pack_task, &job);
+    uint64_t pack_cost = tgi_min(steps, PACKED_ROWS) * job.panels.width * 2;
+    tgi_parallel_for(cpu, tgi_grid_of(job.panels.count * tgi_ceil_div(steps, PACKED_ROWS), pack_cost), pack_task, &job);
     tgi_parallel_for_groups(cpu, grid, job.panels.count, conv_task, &job);
     tgi_scratch_free(cpu, &scratch);
     return TG_OK;

@@ -1,12 +1,13 @@
 /*
- * A convolution that writes only a few channels, which would leave most lanes of a panel empty. Here the columns are
- * the taps and the written channels together: each source cell is multiplied once by the whole filter, and the
- * products are added to the cells that they belong to. That is another order of summation, so strict mode does without.
+ * A convolution whose direct form would mostly multiply empty lanes or padding. Here the columns are the taps and the
+ * written channels together: each source cell is multiplied once by the whole filter, and the products are added to the
+ * cells that they belong to. That is another order of summation, so strict mode does without.
  */
 #include "cpu/tuned/forms.h"
 #include "cpu/tuned/panel.h"
 
-enum { MOST_WRITTEN_CHANNELS = 8, BLOCK_ROWS = 2 * TILE_ROWS_MULTIPLE, MOST_COLUMNS = 2048, LARGEST_PLANE = 1 << 22 };
+enum { FEW_CHANNELS = 8, MOST_WRITTEN_CHANNELS = 64 };
+enum { BLOCK_ROWS = 2 * TILE_ROWS_MULTIPLE, MOST_COLUMNS = 2048, LARGEST_PLANE = 1 << 22 };
 
 /* Source cell s and tap t meet in cell s · stride + t · dilation of a canvas, whose middle is the result. */
 typedef struct scatter_job {
@@ -65,8 +66,17 @@ bool scatter_pays(const tgi_conv_args *a, bool transposed) {
         canvas *= (double)w->in[i] + 2 * (transposed ? w->padding[i] : reach);
     }
     /* A sample is one item, so a single large one is left to the form that threads can share. */
-    return channels < MOST_WRITTEN_CHANNELS && depth >= tgi_max(8, 2 * channels) && taps > 2 &&
-           taps * channels <= MOST_COLUMNS && canvas <= LARGEST_PLANE && a->batch >= channels;
+    if (channels > MOST_WRITTEN_CHANNELS || taps <= 2 || taps * channels > MOST_COLUMNS || canvas > LARGEST_PLANE ||
+        a->batch < tgi_min(channels, FEW_CHANNELS))
+        return false;
+    if (channels < FEW_CHANNELS)
+        return depth >= tgi_max(8, 2 * channels);
+    /* Without padding, the direct form of a transpose spends much of a small image on zeros. In vectors of 16: */
+    uint64_t cells = tgi_volume(w->out);
+    double direct = (double)tgi_volume(w->in) / (double)tgi_volume(w->stride) * (double)depth *
+                    (double)(taps * tgi_ceil_div(channels, 16));
+    double scatter = (double)cells * (double)(depth + 12) * (double)tgi_ceil_div(taps * channels, 16);
+    return transposed && cells >= 16 && scatter < 0.75 * direct;
 }
 
 /* A forward convolution's taps meet the canvas in reverse. */

@@ -134,10 +134,11 @@ tg_status direct_conv_weight(tgi_cpu *cpu, const tgi_conv_args *a) {
     weight_job job = {.args = a, .boxes = boxes_over_input(a), .positions = a->batch * tgi_volume(a->windows.out)};
     job.panels = panels_of(a->in_channels, a->out_channels, a->groups);
     uint64_t cotangent_rows = (64 << 10) / sizeof(scalar) / tgi_min(a->out_channels, 128);
-    if (!plan_boxes(&job.boxes, (box_wishes){tgi_min(a->chunk, cotangent_rows), job.panels.diagonal}))
+    job.rows = tgi_volume(a->windows.kernel) * job.panels.depth;
+    bool large = job.rows * job.panels.columns > LARGE_FILTER;
+    if (!plan_boxes(&job.boxes, (box_wishes){tgi_min(a->chunk, cotangent_rows), job.panels.diagonal, large}))
         return run_plain(cpu, TGI_KERNEL_conv_weight, a);
     job.chunks = tgi_ceil_div(job.positions, a->chunk);
-    job.rows = tgi_volume(a->windows.kernel) * job.panels.depth;
     job.slab_steps = a->in_channels < 8 ? SLAB_BYTES / sizeof(scalar) / job.panels.width : 96;
     job.worker_size = SLAB_BYTES / sizeof(scalar) + job.boxes.staged_size;
     uint64_t items = job.chunks * job.panels.count;

@@ -12,14 +12,14 @@ static tg_status run_conv(tgi_cpu *cpu, const tgi_conv_args *a, tgi_kernel side)
     bool transposed = side == TGI_KERNEL_conv_transposed;
 #if TGI_PRECISION == 32
     bool may_reorder = !cpu->strict && a->groups == 1 && is_wide(a->input) && is_wide(a->output) && is_wide(a->weight);
-    if (may_reorder && side != TGI_KERNEL_conv_weight && scatter_pays(a, transposed))
-        return scatter_conv(cpu, a, transposed);
     if (may_reorder && winograd_pays(a)) {
         bool finite = false;
         tg_status status = side == TGI_KERNEL_conv_weight ? winograd_conv_weight(cpu, a, &finite)
                                                           : winograd_conv(cpu, a, transposed, &finite);
         return finite || status != TG_OK ? status : run_direct(cpu, a, side);
     }
+    if (may_reorder && side != TGI_KERNEL_conv_weight && scatter_pays(a, transposed))
+        return scatter_conv(cpu, a, transposed);
 #endif
     uint32_t written = transposed ? a->in_channels : a->out_channels;
     uint32_t columns = a->in_channels == a->groups && a->out_channels == a->groups ? written : written / a->groups;
