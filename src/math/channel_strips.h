@@ -9,6 +9,7 @@
 
 #define STRIP_VECTORS (LANES > 1 ? 4 : 1)
 #define STRIP_COLUMNS ((uint64_t)STRIP_VECTORS * LANES)
+#define PREFETCHED_LINES ((uint64_t)8)
 
 typedef struct strip {
     uint64_t chunk, column;
@@ -55,6 +56,18 @@ TGI_FORCE_INLINE strip strip_of(const tgi_channel_args *a, uint64_t item) {
          line < (s).end && (columns = (s).is_whole ? (s).columns : tgi_min((s).columns, (s).end - line));              \
          line += (width))
 
+/* These passes are bound by memory, so each access announces the one some lines further down. */
+TGI_FORCE_INLINE real load_in_line(const tgi_channel_args *a, tgi_array array, uint64_t at, uint32_t lanes) {
+    prefetch(array, at + PREFETCHED_LINES * a->width);
+    return load(array, at, lanes);
+}
+
+TGI_FORCE_INLINE void store_in_line(const tgi_channel_args *a, tgi_array array, uint64_t at, uint32_t lanes,
+                                    real value) {
+    prefetch(array, at + PREFETCHED_LINES * a->width);
+    store(array, at, lanes, value);
+}
+
 TGI_FORCE_INLINE strip_values strip_load(tgi_array array, uint64_t first, uint64_t columns) {
     strip_values values;
     for (int v = 0; v < STRIP_VECTORS; v++)
@@ -87,7 +100,7 @@ TGI_FORCE_INLINE void channel_moments_strip(const tgi_channel_args *a, strip s) 
     strip_values sums = strip_zeros(), squares = strip_zeros();
     FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
         FOR_EACH_STRIP_VECTOR (v, n, columns) {
-            real distance = load(a->x, line + v * LANES, n) - origin.at[v];
+            real distance = load_in_line(a, a->x, line + v * LANES, n) - origin.at[v];
             distance = n == LANES ? distance : choose(first_lanes(n), distance, K(0));
             sums.at[v] += distance;
             squares.at[v] = r_fma(distance, distance, squares.at[v]);
@@ -111,18 +124,19 @@ TGI_FORCE_INLINE void channel_normalize_strip(const tgi_channel_args *a, strip s
     FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
         FOR_EACH_STRIP_VECTOR (v, n, columns) {
             uint64_t at = line + v * LANES;
-            real z = r_fma(load(a->x, at, n) - norm.mean.at[v], norm.scale.at[v], norm.shift.at[v]);
-            store(a->y, at, n, activate(a->activation, a->residual.data ? z + load(a->residual, at, n) : z));
+            real z = r_fma(load_in_line(a, a->x, at, n) - norm.mean.at[v], norm.scale.at[v], norm.shift.at[v]);
+            store_in_line(a, a->y, at, n,
+                          activate(a->activation, a->residual.data ? z + load_in_line(a, a->residual, at, n) : z));
         }
     }
 }
 
 TGI_FORCE_INLINE real gradient_before_activation(const tgi_channel_args *a, const strip_norm *norm, uint64_t v,
                                                  uint64_t at, uint32_t n, real centred) {
-    real g = load(a->g, at, n);
+    real g = load_in_line(a, a->g, at, n);
     if (a->activation == TG_NO_ACTIVATION)
         return g;
-    real z = a->saved.data ? load(a->saved, at, n) : r_fma(centred, norm->scale.at[v], norm->shift.at[v]);
+    real z = a->saved.data ? load_in_line(a, a->saved, at, n) : r_fma(centred, norm->scale.at[v], norm->shift.at[v]);
     bool squashes = a->activation == TG_SIGMOID || a->activation == TG_TANH;
     return activation_grad(a->activation, z, squashes && !a->saved.data ? activate(a->activation, z) : z, g);
 }
@@ -134,13 +148,13 @@ TGI_FORCE_INLINE void channel_grad_sums_strip(const tgi_channel_args *a, strip s
     FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
         FOR_EACH_STRIP_VECTOR (v, n, columns) {
             uint64_t at = line + v * LANES;
-            real centred = a->x.data ? load(a->x, at, n) - norm.mean.at[v] : K(0);
+            real centred = a->x.data ? load_in_line(a, a->x, at, n) - norm.mean.at[v] : K(0);
             real dz = gradient_before_activation(a, &norm, v, at, n, centred);
             real sum = sums.at[v] + dz, product = r_fma(dz, centred, products.at[v]);
             sums.at[v] = n == LANES ? sum : choose(first_lanes(n), sum, sums.at[v]);
             products.at[v] = n == LANES ? product : choose(first_lanes(n), product, products.at[v]);
             if (a->dz.data)
-                store(a->dz, at, n, dz);
+                store_in_line(a, a->dz, at, n, dz);
         }
     }
     store_partials(a, &s, &sums, &products);
@@ -153,9 +167,10 @@ TGI_FORCE_INLINE void channel_normalize_grad_strip(const tgi_channel_args *a, st
     FOR_EACH_STRIP_LINE (line, columns, s, a->width) {
         FOR_EACH_STRIP_VECTOR (v, n, columns) {
             uint64_t at = line + v * LANES;
-            real centred = load(a->x, at, n) - norm.mean.at[v];
+            real centred = load_in_line(a, a->x, at, n) - norm.mean.at[v];
             real dz = gradient_before_activation(a, &norm, v, at, n, centred);
-            store(a->dx, at, n, (a->training ? r_fma(-centred, slope.at[v], dz - mean.at[v]) : dz) * norm.scale.at[v]);
+            store_in_line(a, a->dx, at, n,
+                          (a->training ? r_fma(-centred, slope.at[v], dz - mean.at[v]) : dz) * norm.scale.at[v]);
         }
     }
 }

@@ -42,6 +42,8 @@ TGI_INLINE void softmax_item(const tgi_row_args *a, uint64_t row) {
     FOR_EACH_VECTOR (i, n, a->length) {
         real shifted = load(x, i, n) - maximum, weight = r_exp(shifted);
         row_add(&sums, i, n, weight);
+        prefetch(x, a->length + i);
+        prefetch(y, a->length + i);
         store(y, i, n, a->logarithm ? shifted : weight);
     }
     real total = a->logarithm ? r_log(row_sum(&sums)) : row_sum(&sums);
@@ -61,6 +63,9 @@ TGI_INLINE void softmax_grad_item(const tgi_row_args *a, uint64_t row) {
     real total = row_sum(&sums);
     FOR_EACH_VECTOR (i, n, a->length) {
         real value = load(y, i, n), cotangent = load(g, i, n);
+        prefetch(y, a->length + i);
+        prefetch(g, a->length + i);
+        prefetch(dx, a->length + i);
         store(dx, i, n, a->logarithm ? r_fma(-r_exp(value), total, cotangent) : value * (cotangent - total));
     }
 }

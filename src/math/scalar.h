@@ -45,6 +45,16 @@ TGI_INLINE void store_counts(uint32_t *to, uint32_t lanes, counts value) {
     *to = value;
 }
 
+/* A hint that an element will be needed soon. It may lie beyond the array. */
+TGI_INLINE void prefetch(tgi_array array, uint64_t index) {
+    (void)array;
+    (void)index;
+}
+
+#if TGI_PRECISION == 32
+TGI_INLINE real lowest_bits_as_exponent(real x) { return tgi_bits_float(tgi_float_bits(x) << 23); }
+#endif
+
 TGI_INLINE real r_fma(real a, real b, real c) { return LIBM(fma)(a, b, c); }
 TGI_INLINE real r_sqrt(real x) { return LIBM(sqrt)(x); }
 TGI_INLINE real r_abs(real x) { return LIBM(fabs)(x); }

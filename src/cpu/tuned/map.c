@@ -1,7 +1,7 @@
 /* Elementwise functions, a block at a time. An operand that is not dense and wide is first gathered into a block. */
 #include "cpu/tuned/tuned.h"
 
-enum { BLOCK = 1024, INPUTS = 3 };
+enum { BLOCK = 1024, INPUTS = 3, PREFETCH_DISTANCE = 1024 / sizeof(scalar) };
 
 typedef struct map_block {
     scalar *out;
@@ -13,6 +13,8 @@ typedef struct map_block {
 #define FUNCTION(name)                                                                                                 \
     static void name##_block(map_block b) {                                                                            \
         for (uint32_t i = 0; i < b.count; i += LANES) {                                                                \
+            prefetch(wide_array((scalar *)b.in[0]), i + PREFETCH_DISTANCE);                                            \
+            prefetch(wide_array(b.out), i + PREFETCH_DISTANCE);                                                        \
             operands v = {load_whole(b.in[0] + i), load_whole(b.in[1] + i), load_whole(b.in[2] + i), b.p, b.q};        \
             store_whole(b.out + i, name(v));                                                                           \
         }                                                                                                              \

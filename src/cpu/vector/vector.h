@@ -37,8 +37,15 @@ TGI_FORCE_INLINE void store_lanes(scalar *to, uint32_t lanes, real value) {
         store_part(to, lanes, value);
 }
 
+TGI_FORCE_INLINE void prefetch(tgi_array array, uint64_t index) {
+    uintptr_t address = (uintptr_t)array.data + index * (array.dtype == WIDE_DTYPE ? sizeof(scalar) : 2);
+    __builtin_prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr): it may lie beyond the array
+}
+
 #if TGI_PRECISION == 32
 #include "cpu/vector/halves.h"
+
+TGI_FORCE_INLINE real lowest_bits_as_exponent(real x) { return (real)((counts)x << 23); }
 
 TGI_FORCE_INLINE real load(tgi_array array, uint64_t index, uint32_t lanes) {
     if (__builtin_expect(array.dtype == TG_F32, 1))
