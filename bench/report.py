@@ -8,7 +8,6 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import redirect_stdout
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -71,20 +70,17 @@ def networks(args: argparse.Namespace, state: Path) -> str:
 
 
 def scaling_row(name: str, args: argparse.Namespace, state: Path) -> str:
+    """Ratios within a round, because the machine's speed drifts between rounds."""
     large = state.with_name("large.safetensors")
     workloads.write_state(name, state)
     workloads.write_state(name, large, batch_factor=10)
-    runs = {"one thread": (state, 1), "plain": (state, args.threads), "large": (large, args.threads)}
-    peak_bytes = {}
-
-    def measure(side: str) -> float:
-        result = train_speed.run(name, runs[side][0], args, runs[side][1])
-        peak_bytes[side] = result["peak_bytes"]
-        return result["median_ms"]
-
-    ms = timing.race({side: partial(measure, side) for side in runs}, args.rounds)
-    ratios = ms["one thread"] / ms["plain"], ms["large"] / ms["plain"], peak_bytes["large"] / peak_bytes["plain"]
-    return " | ".join([name, *(f"{ratio:.2f}×" for ratio in ratios)])
+    runs = (state, 1), (state, args.threads), (large, args.threads)
+    rounds = []
+    for _ in range(2 * args.rounds):
+        one, plain, tenfold = (train_speed.run(name, file, args, threads) for file, threads in runs)
+        time, memory = (tenfold[key] / plain[key] for key in ("median_ms", "peak_bytes"))
+        rounds.append((one["median_ms"] / plain["median_ms"], time, memory))
+    return " | ".join([name, *(f"{statistics.median(ratios):.2f}×" for ratios in zip(*rounds, strict=True))])
 
 
 def scaling(args: argparse.Namespace, state: Path) -> str:
