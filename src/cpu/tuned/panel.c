@@ -104,7 +104,7 @@ TGI_FORCE_INLINE void fetch_ahead(lookahead *ahead, size_t lines) {
     size_t bytes = tgi_min(lines * 64, (size_t)(ahead->end[which] - next));
     for (size_t i = 0; i < bytes; i += 64)
         __builtin_prefetch(next + i, 0, 2);
-    ahead->next[which] = next + bytes;
+    ahead->next[which] = bytes ? next + bytes : next; /* it may be NULL */
 }
 
 /* A tile of half the height takes a short remainder. */
