@@ -30,7 +30,7 @@ static int run_without_a_launcher(void **state) {
     (void)state;
     assert_int_equal(chdir(test_path(".")), 0);
     assert_contains(RUN(0, "/usr/bin/env", "OMPI_MCA_ess_singleton_isolated=1", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self",
-                        WORKER, "unbroken"),
+                        "HWLOC_COMPONENTS=-gl,-opencl", WORKER, "unbroken"),
                     "1 ranks start at step 0");
     return 0;
 }
