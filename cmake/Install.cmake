@@ -56,6 +56,9 @@ endif()
 
 install(TARGETS tapegrad tapegrad_io tapegrad_static tapegrad_io_static ${dist_targets} EXPORT tapegrad
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET tapegrad_cuda) # Beside the core, which looks for it there.
+  install(TARGETS tapegrad_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 install(DIRECTORY include/tapegrad TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 if(TARGET tapegrad_tool)
