@@ -71,9 +71,13 @@ static bool through_cudnn(tgi_cuda *cuda, const convolution *c, tgi_plan **plan)
     if (c->result == TGI_W)
         return !needs_scratch(c, TGI_W) ||
                tgi_cuda_permute(cuda, a->weight, sides[TGI_W], swapped(a->out_channels, taps, depth));
-    tgi_epilogue_args epilogue = {c->sides[c->result], sides[c->result], a->bias,
-                                  c->result == TGI_Y ? a->out_channels : a->in_channels, a->activation};
-    return tgi_cuda_finish(cuda, c->precision, &epilogue, tgi_conv_count(a, c->result));
+    tgi_epilogue_args epilogue = {c->sides[c->result],
+                                  sides[c->result],
+                                  a->bias,
+                                  (uint32_t)tgi_conv_count(a, c->result),
+                                  c->result == TGI_Y ? a->out_channels : a->in_channels,
+                                  a->activation};
+    return tgi_cuda_finish(cuda, c->precision, &epilogue);
 }
 
 static bool issue_cudnn(tgi_cuda *cuda, const void *work) {

@@ -56,6 +56,7 @@ typedef struct tgi_journal {
 typedef struct tgi_cuda {
     tgi_backend base;
     tg_status failure;
+    bool may_lack_room; /* the failure may be that CUDA or a library found the device full */
     tgi_cache *host, memory;
     cudaError_t memory_error; /* of cudaMalloc() or cudaFree(), which the cache cannot pass on */
     int ordinal;
@@ -109,6 +110,7 @@ bool tgi_cuda_launch(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, cons
 bool tgi_cuda_run(tgi_cuda *cuda, tgi_device_kernel kernel, tg_dtype precision, const void *arguments, tgi_teams teams);
 bool tgi_cuda_run_own(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const void *arguments);
 static inline tgi_teams tgi_thread_per_item(uint64_t items) { return (tgi_teams){items, 1, false}; }
+static inline tgi_teams tgi_block_per_item(uint64_t items) { return (tgi_teams){items, TGI_BLOCK_THREADS, false}; }
 /* Teams that share `terms` terms per item, where neighbouring items are neighbours in memory. */
 tgi_teams tgi_column_teams(uint64_t items, uint64_t terms);
 
@@ -120,9 +122,10 @@ bool tgi_cuda_permute(tgi_cuda *cuda, tgi_array target, tgi_array source, tgi_pe
 /* Replaces the array by a copy in scratch memory. */
 bool tgi_cuda_repack(tgi_cuda *cuda, tgi_array *array, tg_dtype dtype, tgi_permutation order);
 bool tgi_cuda_convert(tgi_cuda *cuda, tgi_array *array, tg_dtype dtype, uint64_t count);
-bool tgi_cuda_finish(tgi_cuda *cuda, tg_dtype precision, const tgi_epilogue_args *epilogue, uint64_t count);
+bool tgi_cuda_finish(tgi_cuda *cuda, tg_dtype precision, const tgi_epilogue_args *epilogue);
 
-/* matmul.c, conv.c, direct_conv.c and pool.c */
+/* check.c, matmul.c, conv.c, direct_conv.c and pool.c */
+bool tgi_cuda_check(tgi_cuda *cuda, const tgi_check_args *a);
 bool tgi_cuda_matmul(tgi_cuda *cuda, tg_dtype precision, const tgi_matmul_args *a);
 void tgi_cuda_stop_cublas(tgi_cuda *cuda);
 bool tgi_cuda_conv(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const tgi_conv_args *a);

@@ -6,6 +6,7 @@ enum {
     MOST_CONFIGS = 64, /* per heuristic */
     MOST_TIMED = 16,
     MOST_PLANS = 4096,
+    LEAST_TO_COMPILE = 1 << 15, /* elements; on fewer, any kernel takes about as long as its launch */
     MOST_WORKSPACE = 1 << 30
 };
 
@@ -55,12 +56,11 @@ void tgi_cuda_stop_cudnn(tgi_cuda *cuda) {
 
 static bool start_cudnn(tgi_cuda *cuda) {
     cudnnHandle_t handle = NULL;
-    if (!CUDNN_OK(cuda, cudnnCreate, &handle))
-        return false;
-    cuda->cudnn = handle;
-    if (CUDNN_OK(cuda, cudnnSetStream, handle, cuda->stream))
+    cuda->cudnn = CUDNN_OK(cuda, cudnnCreate, &handle) ? handle : NULL;
+    if (cuda->cudnn && CUDNN_OK(cuda, cudnnSetStream, handle, cuda->stream))
         return true;
     tgi_cuda_stop_cudnn(cuda);
+    cuda->may_lack_room = true; /* whatever status it gave */
     return false;
 }
 
@@ -155,12 +155,19 @@ static bool try_heuristic(search *s, cudnnBackendDescriptor_t graph, cudnnBacken
     return ok_or_refused(s->cuda, tgi_destroy_descriptors(&set), "asking cuDNN's heuristics") && sound;
 }
 
+static bool is_worth_compiling(const tgi_problem *problem) {
+    uint64_t in = tgi_volume(problem->windows.in) * problem->in_channels;
+    uint64_t out = tgi_volume(problem->windows.out) * problem->out_channels;
+    return problem->batch * tgi_max(in, out) >= LEAST_TO_COMPILE;
+}
+
 /* Engines that cuDNN must compile first take a second or more per shape, so they are the last resort. */
 static bool find_engine(search *s) {
     tgi_descriptors set = {0};
     cudnnBackendDescriptor_t graph = tgi_operation_graph(&set, &s->best.problem, s->cuda->cudnn);
     bool sound = true;
-    for (int round = 0; graph && sound && round < 4 && !is_settled(s, round >= 2); round++)
+    int rounds = is_worth_compiling(&s->best.problem) ? 4 : 2;
+    for (int round = 0; graph && sound && round < rounds && !is_settled(s, round >= 2); round++)
         sound = try_heuristic(s, graph, round % 2 ? CUDNN_HEUR_MODE_FALLBACK : CUDNN_HEUR_MODE_A, round >= 2);
     return ok_or_refused(s->cuda, tgi_destroy_descriptors(&set), "building a cuDNN graph") && sound;
 }

@@ -3,6 +3,7 @@
 
 static bool dispatch(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const void *arguments) {
     switch (kernel) {
+    case TGI_KERNEL_check: return tgi_cuda_check(cuda, arguments);
     case TGI_KERNEL_matmul: return tgi_cuda_matmul(cuda, precision, arguments);
     case TGI_KERNEL_conv:
     case TGI_KERNEL_conv_transposed:

@@ -32,14 +32,8 @@ static bool start_cublas(tgi_cuda *cuda) {
         CUBLAS_OK(cuda, cublasSetMathMode, handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION))
         return true;
     tgi_cuda_stop_cublas(cuda);
+    cuda->may_lack_room = true; /* whatever status it gave */
     return false;
-}
-
-static bool ensure_cublas(tgi_cuda *cuda) {
-    if (cuda->cublas || start_cublas(cuda))
-        return true;
-    tgi_cache_empty(&cuda->memory); /* the cache may hold the memory that was lacking */
-    return start_cublas(cuda);
 }
 
 /* False if neither the rows nor the columns are dense and apart. The stride of an axis of length 1 means nothing. */
@@ -98,12 +92,13 @@ bool tgi_cuda_matmul(tgi_cuda *cuda, tg_dtype precision, const tgi_matmul_args *
         !describe(&right, a, false))
         return tgi_cuda_run_own(cuda, TGI_KERNEL_matmul, precision, a);
     tg_dtype dtype = a->a.dtype == a->b.dtype ? a->a.dtype : precision;
-    tgi_epilogue_args epilogue = {a->out, a->out, a->bias, a->n, a->activation};
+    tgi_epilogue_args epilogue = {a->out, a->out, a->bias, (uint32_t)count, a->n, a->activation};
     /* A 16-bit result is rounded once, so sums that an epilogue follows stay wide. */
     bool in_place =
         a->out.dtype == precision || (a->out.dtype == dtype && !a->bias.data && a->activation == TG_NO_ACTIVATION);
-    return ensure_cublas(cuda) && (in_place || tgi_cuda_scratch(cuda, precision, count, &epilogue.sums)) &&
+    return (cuda->cublas || start_cublas(cuda)) &&
+           (in_place || tgi_cuda_scratch(cuda, precision, count, &epilogue.sums)) &&
            tgi_cuda_convert(cuda, &left.array, dtype, left.span) &&
            tgi_cuda_convert(cuda, &right.array, dtype, right.span) && multiply(cuda, a, &left, &right, epilogue.sums) &&
-           tgi_cuda_finish(cuda, precision, &epilogue, count);
+           tgi_cuda_finish(cuda, precision, &epilogue);
 }

@@ -38,9 +38,21 @@ static tg_status lend_stream(tgi_backend *backend, void **stream) {
     return status_of(cuda, tgi_cuda_enter(cuda));
 }
 
+/*
+ * CUDA loads a kernel at its first launch, and the libraries allocate too, while the cache may hold all the memory.
+ * A second try is safe, because a launch that changes its own inputs is one kernel, which then has not run.
+ */
+static bool launch_with_room(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const void *arguments) {
+    bool launched = tgi_cuda_launch(cuda, kernel, precision, arguments);
+    if (launched || !cuda->may_lack_room)
+        return launched;
+    tgi_cache_empty(&cuda->memory);
+    return tgi_cuda_launch(cuda, kernel, precision, arguments);
+}
+
 static tg_status launch(tgi_backend *backend, tgi_kernel kernel, tg_dtype precision, const void *arguments) {
     tgi_cuda *cuda = cuda_of(backend);
-    bool launched = tgi_cuda_enter(cuda) && tgi_cuda_launch(cuda, kernel, precision, arguments);
+    bool launched = tgi_cuda_enter(cuda) && launch_with_room(cuda, kernel, precision, arguments);
     if (launched && cuda->journal.open)
         tgi_journal_add(cuda, kernel, precision, arguments);
     return status_of(cuda, launched);

@@ -26,8 +26,9 @@ bool tgi_cuda_convert(tgi_cuda *cuda, tgi_array *array, tg_dtype dtype, uint64_t
     return array->dtype == dtype || tgi_cuda_repack(cuda, array, dtype, (tgi_permutation){{count}, {1}});
 }
 
-bool tgi_cuda_finish(tgi_cuda *cuda, tg_dtype precision, const tgi_epilogue_args *epilogue, uint64_t count) {
+bool tgi_cuda_finish(tgi_cuda *cuda, tg_dtype precision, const tgi_epilogue_args *epilogue) {
     if (epilogue->sums.data == epilogue->out.data && !epilogue->bias.data && epilogue->activation == TG_NO_ACTIVATION)
         return true;
-    return tgi_cuda_run(cuda, TGI_DEVICE_epilogue, precision, epilogue, tgi_thread_per_item(count));
+    return tgi_cuda_run(cuda, TGI_DEVICE_epilogue, precision, epilogue,
+                        tgi_thread_per_item(tgi_ceil_div(epilogue->count, TGI_QUAD)));
 }

@@ -43,8 +43,6 @@ static uint32_t team_size(uint64_t terms, uint32_t most) {
     return size;
 }
 
-static tgi_teams block_per_item(uint64_t items) { return (tgi_teams){items, TGI_BLOCK_THREADS, false}; }
-
 static tgi_teams row_teams(const tgi_cuda *cuda, uint64_t rows, uint64_t length) {
     uint32_t most = rows * TGI_WARP >= ENOUGH_THREADS ? TGI_WARP : TGI_BLOCK_THREADS;
     return (tgi_teams){rows, cuda->strict ? VIRTUAL_LANES : team_size(length, most), false};
@@ -73,7 +71,7 @@ static choice choose_copy(const tgi_copy_args *a, choice generic) {
         return generic;
     uint64_t rows = walk->size[last - 1], columns = walk->size[last], matrices = generic.teams.items / rows / columns;
     return (choice){TGI_DEVICE_transpose,
-                    block_per_item(matrices * tgi_ceil_div(rows, TGI_TILE) * tgi_ceil_div(columns, TGI_TILE))};
+                    tgi_block_per_item(matrices * tgi_ceil_div(rows, TGI_TILE) * tgi_ceil_div(columns, TGI_TILE))};
 }
 
 static choice choose_map(const tgi_map_args *a, choice generic) {
@@ -81,6 +79,13 @@ static choice choose_map(const tgi_map_args *a, choice generic) {
         return generic;
     uint64_t length = a->walk.size[a->walk.rank - 1], lines = generic.teams.items / length;
     return (choice){TGI_DEVICE_map_quads, tgi_thread_per_item(lines * tgi_ceil_div(length, TGI_QUAD))};
+}
+
+static choice choose_scatter(const tgi_index_args *a, uint64_t columns) {
+    uint32_t sharers = team_size(tgi_min(a->length, a->picks), TGI_BLOCK_THREADS);
+    while (sharers > 1 && columns * sharers > ENOUGH_THREADS)
+        sharers /= 2;
+    return (choice){TGI_DEVICE_scatter_add_rows, tgi_thread_per_item(columns * sharers)};
 }
 
 static choice choose_sum(const tgi_cuda *cuda, const tgi_sum_args *a, choice generic) {
@@ -113,7 +118,7 @@ static choice choose_update(const tgi_update_args *a) {
     uint64_t parts = 0;
     for (uint32_t i = 0; i < a->entry_count; i++)
         parts += tgi_ceil_div(a->entries[i].count, TGI_UPDATE_PART);
-    return (choice){TGI_DEVICE_update_team, block_per_item(parts)};
+    return (choice){TGI_DEVICE_update_team, tgi_block_per_item(parts)};
 }
 
 static bool has_disjoint_windows(const tgi_pool_args *a) {
@@ -127,9 +132,9 @@ static bool has_disjoint_windows(const tgi_pool_args *a) {
 static choice choose_kernel(const tgi_cuda *cuda, tgi_kernel kernel, const void *a, uint64_t items) {
     choice generic = {(tgi_device_kernel)kernel, tgi_thread_per_item(items)};
     switch (kernel) {
-    case TGI_KERNEL_check: return (choice){TGI_DEVICE_first_fault, block_per_item(1)};
     case TGI_KERNEL_copy: return choose_copy(a, generic);
     case TGI_KERNEL_map: return choose_map(a, generic);
+    case TGI_KERNEL_scatter_add: return choose_scatter(a, items);
     case TGI_KERNEL_sum: return choose_sum(cuda, a, generic);
     case TGI_KERNEL_softmax: return choose_rows(cuda, TGI_DEVICE_softmax_team, a);
     case TGI_KERNEL_softmax_grad: return choose_rows(cuda, TGI_DEVICE_softmax_grad_team, a);

@@ -16,6 +16,22 @@ static tgi_pool_args simplified(const tgi_pool_args *given) {
     return a;
 }
 
+/* One window takes in a whole sample, as before a classifier. */
+static bool is_global_average(const tgi_pool_args *a) {
+    const tgi_windows *w = &a->windows;
+    bool global = a->kind == TGI_POOL_AVERAGE && a->placement == TGI_SLIDING && tgi_volume(w->out) == 1;
+    for (int axis = 0; axis < TGI_SPATIAL; axis++)
+        global = global && w->kernel[axis] == w->in[axis] && !w->padding[axis] && w->dilation[axis] == 1;
+    return global;
+}
+
+/* There are too few windows to fill a GPU, so a team shares each. */
+static bool average_by_teams(tgi_cuda *cuda, tg_dtype precision, const tgi_pool_args *a) {
+    uint32_t cells = (uint32_t)tgi_volume(a->windows.in);
+    tgi_sum_args sum = {a->y, a->x, a->batch, cells, a->channels, .chunk = cells, .chunks = 1, .divisor = cells};
+    return tgi_cuda_run_own(cuda, TGI_KERNEL_sum, precision, &sum);
+}
+
 bool tgi_cuda_pool(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const tgi_pool_args *a) {
     bool is_forward = kernel == TGI_KERNEL_pool;
     tgi_array x = is_forward ? a->x : a->dx, y = is_forward ? a->y : a->dy;
@@ -38,5 +54,6 @@ bool tgi_cuda_pool(tgi_cuda *cuda, tgi_kernel kernel, tg_dtype precision, const 
             return true;
     }
     tgi_pool_args own = simplified(a);
-    return tgi_cuda_run_own(cuda, kernel, precision, &own);
+    return is_forward && !cuda->strict && is_global_average(&own) ? average_by_teams(cuda, precision, &own)
+                                                                  : tgi_cuda_run_own(cuda, kernel, precision, &own);
 }

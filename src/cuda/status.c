@@ -9,23 +9,29 @@ bool tgi_cuda_fail(tgi_cuda *cuda, tg_status status, const char *format, ...) {
     (void)vsnprintf(cuda->base.message, sizeof cuda->base.message, format, arguments);
     va_end(arguments);
     cuda->failure = status;
+    cuda->may_lack_room = false;
     return false;
 }
 
-static bool call_failed(tgi_cuda *cuda, bool out_of_memory, const char *call, const char *name, const char *reason) {
+typedef enum lack { NOTHING, HOST_MEMORY, DEVICE_MEMORY } lack;
+
+static bool call_failed(tgi_cuda *cuda, lack lacking, const char *call, const char *name, const char *reason) {
     (void)cudaGetLastError(); /* or the next library to ask would take it for its own */
-    return tgi_cuda_fail(cuda, out_of_memory ? TG_ERROR_MEMORY : TG_ERROR_DEVICE, "%s%s failed with %s: %s",
-                         out_of_memory ? "out of memory: " : "", call, name, reason);
+    tgi_cuda_fail(cuda, lacking ? TG_ERROR_MEMORY : TG_ERROR_DEVICE, "%s%s failed with %s: %s",
+                  lacking ? "out of memory: " : "", call, name, reason);
+    cuda->may_lack_room = lacking == DEVICE_MEMORY;
+    return false;
 }
 
 bool tgi_cuda_ok(tgi_cuda *cuda, cudaError_t error, const char *call) {
-    return error == cudaSuccess || call_failed(cuda, error == cudaErrorMemoryAllocation, call, cudaGetErrorName(error),
-                                               cudaGetErrorString(error));
+    return error == cudaSuccess || call_failed(cuda, error == cudaErrorMemoryAllocation ? DEVICE_MEMORY : NOTHING, call,
+                                               cudaGetErrorName(error), cudaGetErrorString(error));
 }
 
 bool tgi_cublas_ok(tgi_cuda *cuda, cublasStatus_t status, const char *call) {
-    return status == CUBLAS_STATUS_SUCCESS || call_failed(cuda, status == CUBLAS_STATUS_ALLOC_FAILED, call,
-                                                          cublasGetStatusName(status), cublasGetStatusString(status));
+    return status == CUBLAS_STATUS_SUCCESS ||
+           call_failed(cuda, status == CUBLAS_STATUS_ALLOC_FAILED ? DEVICE_MEMORY : NOTHING, call,
+                       cublasGetStatusName(status), cublasGetStatusString(status));
 }
 
 bool tgi_cudnn_ok(tgi_cuda *cuda, cudnnStatus_t status, const char *call) {
@@ -33,8 +39,8 @@ bool tgi_cudnn_ok(tgi_cuda *cuda, cudnnStatus_t status, const char *call) {
         return true;
     char reason[TGI_MESSAGE_SIZE] = "";
     cudnnGetLastErrorString(reason, sizeof reason);
-    return call_failed(cuda,
-                       status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
-                           status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
-                       call, cudnnGetErrorString(status), reason);
+    lack lacking = status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED     ? HOST_MEMORY
+                   : status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ? DEVICE_MEMORY
+                                                                                    : NOTHING;
+    return call_failed(cuda, lacking, call, cudnnGetErrorString(status), reason);
 }

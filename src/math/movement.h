@@ -40,9 +40,13 @@ TGI_INLINE void random_item(const tgi_random_args *a, uint64_t item) {
 /* The cost of 0 keeps the CPU on one thread, so it reports the first bad value. */
 TGI_INLINE tgi_grid check_grid(const tgi_check_args *a) { return tgi_grid_of(a->count, 0); }
 
+TGI_INLINE bool is_allowed(const tgi_check_args *a, double value) {
+    return (value >= a->low && value < a->high) || value == a->exempt;
+}
+
 TGI_INLINE void check_item(const tgi_check_args *a, uint64_t item) {
     double value = tgi_load_double(a->in, item);
-    if ((value >= a->low && value < a->high) || value == a->exempt || a->fault->code)
+    if (is_allowed(a, value) || a->fault->code)
         return;
     a->fault->value = value;
     a->fault->limit = a->high;
@@ -76,14 +80,17 @@ TGI_INLINE tgi_grid scatter_add_grid(const tgi_index_args *a) {
     return tgi_grid_of((uint64_t)a->outer * a->inner, (uint64_t)a->picks * 4);
 }
 
+TGI_INLINE void scatter_add_pick(const tgi_index_args *a, uint64_t outer, uint32_t pick, uint64_t column) {
+    uint64_t index = (uint64_t)a->index[pick], to = (outer * a->length + index) * a->inner + column;
+    if (index < a->length)
+        store_one(a->table, to,
+                  load_one(a->table, to) + load_one(a->picked, (outer * a->picks + pick) * a->inner + column));
+}
+
 TGI_INLINE void scatter_add_item(const tgi_index_args *a, uint64_t item) {
     uint64_t outer = item / a->inner, column = item % a->inner;
-    for (uint32_t pick = 0; pick < a->picks; pick++) {
-        uint64_t index = (uint64_t)a->index[pick], to = (outer * a->length + index) * a->inner + column;
-        if (index < a->length)
-            store_one(a->table, to,
-                      load_one(a->table, to) + load_one(a->picked, (outer * a->picks + pick) * a->inner + column));
-    }
+    for (uint32_t pick = 0; pick < a->picks; pick++)
+        scatter_add_pick(a, outer, pick, column);
 }
 
 #endif

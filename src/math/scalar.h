@@ -7,7 +7,7 @@
 
 #include "math/precision.h"
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(TGI_WITH_LIBM)
 #define TRANSCENDENTAL(name, ...) LIBM(name)(__VA_ARGS__)
 #else
 #include "math/sleef_scalar.h"

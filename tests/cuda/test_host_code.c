@@ -95,6 +95,18 @@ static void autotuning_keeps_the_faster_of_cudnn_and_our_kernel(void **state) {
     tg_context_destroy(context);
 }
 
+static void cudnn_compiles_for_large_operands_only(void **state) {
+    (void)state;
+    device->compiles_all = true;
+    tg_context *context = test_context(TG_CONTEXT(.device = "cuda"));
+    for (int64_t length = 32767; length <= 32768; length++) {
+        tg_tensor pooled = tg_avg_pool(tg_ones(context, TG_F32, TG_DIMS(1, length)), TG_POOL(.kernel = TG_DIMS(2)));
+        assert_values(tg_mean(pooled, TG_NO_DIMS, false), 1);
+        assert_int_equal(device->plans > 0, length == 32768);
+    }
+    tg_context_destroy(context);
+}
+
 static void uploads_do_not_wait_and_the_host_may_reuse_its_array(void **state) {
     (void)state;
     enum { COUNT = 700001, UPLOADS = 5 };
@@ -130,6 +142,23 @@ static void a_full_device_gives_up_its_cache_and_then_a_recoverable_error(void *
     tg_neg(held);
     assert_error(context, TG_ERROR_MEMORY, "neg", "out of memory", "cuda:0");
     assert_values(tg_sum(held, TG_NO_DIMS, false), 150000);
+    tg_context_destroy(context);
+}
+
+static void the_cache_also_makes_room_for_kernels_and_libraries(void **state) {
+    (void)state;
+    device->capacity = 1 << 20;
+    tg_context *context = test_context(TG_CONTEXT(.device = "cuda"));
+    tg_tensor x = tg_full(context, TG_F32, TG_DIMS(1, 1, 1), 3);
+    for (int library = 0; library < 2; library++) {
+        device->room_to_load = 0;
+        tg_release(tg_ones(context, TG_F32, TG_DIMS(200000)));
+        device->room_to_load = 1 << 19;
+        assert_values(library ? tg_conv(x, x, TG_NONE, NULL) : tg_mul(x, x), 9);
+    }
+    device->room_to_load = device->capacity;
+    tg_neg(x);
+    assert_error(context, TG_ERROR_MEMORY, "neg", "out of memory");
     tg_context_destroy(context);
 }
 
@@ -213,8 +242,10 @@ int main(int argc, char **argv) {
         DEVICE_TEST(strict_mode_uses_no_library),
         DEVICE_TEST(tf32_is_used_only_when_allowed),
         DEVICE_TEST(autotuning_keeps_the_faster_of_cudnn_and_our_kernel),
+        DEVICE_TEST(cudnn_compiles_for_large_operands_only),
         DEVICE_TEST(uploads_do_not_wait_and_the_host_may_reuse_its_array),
         DEVICE_TEST(a_full_device_gives_up_its_cache_and_then_a_recoverable_error),
+        DEVICE_TEST(the_cache_also_makes_room_for_kernels_and_libraries),
         DEVICE_TEST(with_one_retry_a_step_fits_wherever_its_function_does),
         DEVICE_TEST(no_failed_call_goes_unnoticed),
     };

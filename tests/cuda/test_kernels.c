@@ -69,6 +69,7 @@ RUN(subnormals, tg_scale(tg_scale(in[0], 1e-20), 1e-20))
 RUN(gelu, tg_gelu(in[0]))
 RUN(transpose, tg_transpose(in[0], s->axis, -1))
 RUN(slice, tg_slice(in[0], 0, 3, 1000, 1))
+RUN(pick, tg_index_select(in[0], tg_uniform(in[0].context, TG_I64, TG_DIMS(300), 0, 21, 5), s->axis))
 RUN(sum, tg_mean(in[0], TG_DIMS(s->axis), false))
 RUN(softmax, tg_softmax(in[0], -1))
 RUN(smoothed_loss, tg_cross_entropy(in[0], classes_for(in[0]), TG_LOSS(.label_smoothing = 0.1)))
@@ -93,6 +94,8 @@ static void elementwise_ops_and_copies(void **state) {
         {transpose, {TG_DIMS(3, 70, 33)}, .axis = 1},
         {transpose, {TG_DIMS(17, 3, 64)}, .axis = 0},
         {slice, {TG_DIMS(1003)}},
+        {pick, {TG_DIMS(21, 40)}},
+        {pick, {TG_DIMS(3, 21, 2)}, .axis = 1},
         {dropout, {TG_DIMS(999)}},
     };
     compare(state, samples, COUNT_OF(samples));
@@ -146,6 +149,7 @@ static void convolutions(void **state) {
 
 static void pools(void **state) {
     const tg_dims image = TG_DIMS(2, 5, 12, 9), window = TG_DIMS(3, 3), one = TG_DIMS(1), two = TG_DIMS(2);
+    const tg_dims large = TG_DIMS(2, 16, 33, 32); /* enough for cuDNN to compile a kernel */
     const sample samples[] = {
         {max_pool, {image}, .pool = *TG_POOL(.kernel = TG_DIMS(2, 2), .ceil_mode = true)},
         {max_pool, {image}, .pool = *TG_POOL(.kernel = window, .stride = two, .padding = one)},
@@ -153,8 +157,11 @@ static void pools(void **state) {
         {avg_pool, {image}, .pool = *TG_POOL(.kernel = window, .stride = two, .padding = one, .exclude_pad = true)},
         {avg_pool, {image}, .pool = *TG_POOL(.kernel = window, .stride = two, .ceil_mode = true)},
         {avg_pool, {image}, .pool = *TG_POOL(.kernel = TG_DIMS(2, 2, 2))},
+        {avg_pool, {large}, .pool = *TG_POOL(.kernel = window, .stride = two, .padding = one)},
+        {avg_pool, {large}, .pool = *TG_POOL(.kernel = window, .stride = two, .padding = one, .exclude_pad = true)},
         {adaptive_avg_pool, {image}, .pool = *TG_POOL(.output = TG_DIMS(3, 1))},
         {adaptive_avg_pool, {image}, .pool = *TG_POOL(.output = TG_DIMS(3, 2))},
+        {adaptive_avg_pool, {image}, .pool = *TG_POOL(.output = TG_DIMS(1, 1))},
     };
     compare(state, samples, COUNT_OF(samples));
 }
@@ -162,11 +169,17 @@ static void pools(void **state) {
 static void the_first_bad_index_is_reported_at_the_next_read(void **state) {
     (void)state;
     tg_context *cuda = test_context(TG_CONTEXT(.device = "cuda"));
-    tg_tensor picked = tg_index_select(tg_zeros(cuda, TG_F32, TG_DIMS(300)), tg_arange(cuda, TG_I64, 0, 1000, 1), 0);
-    assert_ok(cuda);
-    tg_item(tg_sum(picked, TG_NO_DIMS, false));
-    assert_error(cuda, TG_ERROR_ARGUMENT, "index_select", "index 300 is outside");
-    assert_int_equal(tg_synchronize(cuda), TG_OK);
+    const int64_t lengths[] = {1000, 5000, 1100000}; /* one, two and three rounds of the search */
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        tg_tensor index = tg_arange(cuda, TG_I64, 0, (double)lengths[i], 1);
+        tg_tensor picked = tg_index_select(tg_zeros(cuda, TG_F32, TG_DIMS(lengths[i] / 10 * 3)), index, 0);
+        assert_ok(cuda);
+        tg_item(tg_sum(picked, TG_NO_DIMS, false));
+        char cause[64];
+        snprintf(cause, sizeof cause, "index %d is outside", (int)(lengths[i] / 10 * 3));
+        assert_error(cuda, TG_ERROR_ARGUMENT, "index_select", cause);
+        assert_values(tg_mean(tg_index_select(tg_full_like(picked, 2), index, 0), TG_NO_DIMS, false), 2);
+    }
     tg_context_destroy(cuda);
 }
 

@@ -125,29 +125,55 @@ BLOCK_INLINE void transpose_block(const tgi_copy_args *a, block b) {
     }
 }
 
+/* An item is four neighbours. */
 BLOCK_INLINE void epilogue_block(const tgi_epilogue_args *a, block b) {
     FOR_EACH_SEAT (s, b) {
-        real sum = load_one(a->sums, s.item);
-        store_one(a->out, s.item, finish_product(sum, a->bias, (uint32_t)s.item % a->channels, a->activation));
+        uint32_t first = (uint32_t)s.item * TGI_QUAD, count = (uint32_t)tgi_min(TGI_QUAD, a->count - first);
+        uint32_t channel = first % a->channels;
+        quad sums = load_quad(tgi_array_at(a->sums, first), 1, count);
+        for (int i = 0; a->bias.data && i < TGI_QUAD; i++) {
+            sums.at[i] += load_one(a->bias, channel);
+            channel = channel + 1 < a->channels ? channel + 1 : 0;
+        }
+        KEEP_ROLLED
+        for (int i = 0; i < TGI_QUAD; i++)
+            sums = shift_in(sums, activate(a->activation, sums.at[0]));
+        store_quad(tgi_array_at(a->out, first), 1, count, sums);
     }
 }
 
-/* One team finds the first bad element, so that the report is the CPU's and has one writer. */
-BLOCK_INLINE void first_fault_block(const tgi_check_args *a, block b) {
+/* A block finds the first bad element of one part, so that the report is the CPU's and has one writer. */
+BLOCK_INLINE void first_fault_block(const tgi_search_args *a, block b) {
+    uint64_t begin = (uint64_t)b.index * TGI_SEARCH_PART, end = tgi_min(begin + TGI_SEARCH_PART, a->check.count);
     FOR_EACH_SEAT (s, b) {
-        tgi_fault own = {0, 0, 0};
-        tgi_check_args probe = *a;
-        probe.fault = &own;
-        probe.code = 1;
-        uint64_t next = s.lane;
-        for (; next < a->count && !own.code; next += b.teams.size)
-            check_item(&probe, next);
-        b.shared->values[0][s.thread] = own.code ? (double)(a->count - (next - b.teams.size)) : 0;
+        uint64_t from_end = 0;
+        FOR_EACH_TERM (i, s, b, end - begin) {
+            if (!is_allowed(&a->check, tgi_load_double(a->check.in, begin + i)))
+                from_end = tgi_max(from_end, end - begin - i);
+        }
+        b.shared->values[0][s.thread] = (double)from_end;
     }
     fold_teams(b, MAXIMUM, 0, 1);
     FOR_EACH_SEAT (s, b) {
-        if (!s.lane && b.shared->values[0][s.leader] > 0)
-            check_item(a, a->count - (uint64_t)b.shared->values[0][s.leader]);
+        if (s.lane)
+            continue;
+        uint64_t suspect = end - tgi_max((uint64_t)b.shared->values[0][s.leader], 1);
+        if (a->suspects.data)
+            tgi_store_double(a->suspects, s.item, tgi_load_double(a->check.in, suspect));
+        else
+            check_item(&a->check, suspect);
+    }
+}
+
+/* Each column of the table has a power of two of items. They share out its rows, so no sum changes its order. */
+BLOCK_INLINE void scatter_add_rows_block(const tgi_index_args *a, block b) {
+    uint32_t columns = a->outer * a->inner, sharers = (uint32_t)b.teams.items / columns;
+    FOR_EACH_SEAT (s, b) {
+        uint32_t share = (uint32_t)s.item / columns, column = (uint32_t)s.item % columns;
+        uint64_t outer = column / a->inner;
+        for (uint32_t pick = 0; pick < a->picks; pick++)
+            if (((uint32_t)a->index[pick] & (sharers - 1)) == share)
+                scatter_add_pick(a, outer, pick, column % a->inner);
     }
 }
 

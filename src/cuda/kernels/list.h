@@ -12,7 +12,8 @@
     X(copy_words, tgi_copy_args)                                                                                       \
     X(transpose, tgi_copy_args)                                                                                        \
     X(epilogue, tgi_epilogue_args)                                                                                     \
-    X(first_fault, tgi_check_args)                                                                                     \
+    X(first_fault, tgi_search_args)                                                                                    \
+    X(scatter_add_rows, tgi_index_args)                                                                                \
     X(update_team, tgi_update_args)                                                                                    \
     X(sum_team, tgi_sum_args)                                                                                          \
     X(softmax_team, tgi_row_args)                                                                                      \
@@ -50,9 +51,15 @@ typedef struct tgi_teams {
 /* out = activation(sums + bias), over channels-last elements. `sums` may be `out`. */
 typedef struct tgi_epilogue_args {
     tgi_array out, sums, bias;
-    uint32_t channels;
+    uint32_t count, channels;
     tg_activation activation;
 } tgi_epilogue_args;
+
+/* With `suspects`, it sets no fault, but notes in f64 each part's first bad element, or else one of its good ones. */
+typedef struct tgi_search_args {
+    tgi_check_args check;
+    tgi_array suspects;
+} tgi_search_args;
 
 /* Adds up the wide `partials` (chunks, taps, depth, filters) to the weight (filters, depth, taps). */
 typedef struct tgi_partials_args {
@@ -60,7 +67,7 @@ typedef struct tgi_partials_args {
     uint32_t chunks, filters, depth, taps;
 } tgi_partials_args;
 
-enum { TGI_QUAD = 4, TGI_WORD_BYTES = 16, TGI_TILE = 32, TGI_WARP = 32, TGI_UPDATE_PART = 512 };
+enum { TGI_QUAD = 4, TGI_WORD_BYTES = 16, TGI_TILE = 32, TGI_WARP = 32, TGI_UPDATE_PART = 512, TGI_SEARCH_PART = 1024 };
 
 TG_BEGIN_DECLARATIONS
 

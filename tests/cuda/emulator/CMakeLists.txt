@@ -13,7 +13,6 @@ target_include_directories(cuda_emulator PRIVATE ${PROJECT_SOURCE_DIR}/include $
 target_compile_definitions(cuda_emulator PRIVATE _DEFAULT_SOURCE)
 target_compile_options(cuda_emulator PRIVATE -Wall)
 find_package(Threads REQUIRED)
-pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
-target_link_libraries(cuda_emulator PRIVATE tapegrad_cuda_host tapegrad_backend PkgConfig::SLEEF Threads::Threads m)
+target_link_libraries(cuda_emulator PRIVATE tapegrad_cuda_host tapegrad_backend Threads::Threads m)
 set_target_properties(cuda_emulator PROPERTIES
   OUTPUT_NAME tapegrad-cuda LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/emulated)

@@ -6,6 +6,7 @@ static uint32_t thread_order;
 
 #define BLOCK_INLINE static inline
 #define KEEP_ROLLED
+#define TGI_WITH_LIBM /* like CUDA's, the C library's exp and log have other last bits than the CPU back end's */
 #define FOR_EACH_THREAD(s, b)                                                                                          \
     for (uint32_t turn = 0; turn < TGI_BLOCK_THREADS; turn++)                                                          \
         for (seat s = seat_of(b, turn ^ thread_order); s.thread < TGI_BLOCK_THREADS; s.thread = TGI_BLOCK_THREADS)

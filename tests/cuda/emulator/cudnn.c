@@ -60,6 +60,8 @@ void cudnnGetLastErrorString(char *message, size_t max_size) { strncpy(message, 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
     API_CALL(CUDNN_STATUS_NOT_INITIALIZED);
     REQUIRE(!thread_is_capturing());
+    if (!has_room_to_load())
+        return CUDNN_STATUS_INTERNAL_ERROR;
     *handle = new_object(sizeof **handle);
     return CUDNN_STATUS_SUCCESS;
 }
@@ -265,7 +267,7 @@ cudnnStatus_t cudnnBackendGetAttribute(void *const handle, cudnnBackendAttribute
         *count = d->engine->note != NO_NOTE;
         *(cudnnBackendNumericalNote_t *)values = d->engine->note;
     } else if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE && type == CUDNN_TYPE_BEHAVIOR_NOTE) {
-        *count = d->engine->defect == MUST_COMPILE;
+        *count = d->engine->defect == MUST_COMPILE || emulated_device.compiles_all;
         *(cudnnBackendBehaviorNote_t *)values = CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
     } else {
         REQUIRE(name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE && type == CUDNN_TYPE_INT64);

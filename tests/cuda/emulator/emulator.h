@@ -16,7 +16,9 @@ typedef struct emulator_state {
     int64_t live_objects;
     uint64_t failing_call; /* the value of `calls` at which a call fails */
     uint64_t used_bytes, capacity;
+    uint64_t room_to_load; /* the free bytes without which no kernel launches and cuDNN does not start */
     bool refuses_capture;
+    bool compiles_all; /* cuDNN has only engines that it compiles at run time, as the real one has for pools */
 } emulator_state;
 
 extern emulator_state emulated_device;
@@ -40,6 +42,7 @@ void delete_object(void *object);
 
 void set_device_memory_open(bool open);
 bool is_device_memory(const void *data, size_t bytes);
+bool has_room_to_load(void);
 bool is_pinned(const void *data);
 bool thread_is_capturing(void);
 

@@ -54,6 +54,10 @@ bool is_device_memory(const void *data, size_t bytes) {
     return arena && (uintptr_t)data >= (uintptr_t)arena && (uintptr_t)data + bytes <= (uintptr_t)arena + arena_used;
 }
 
+bool has_room_to_load(void) {
+    return emulated_device.capacity - emulated_device.used_bytes >= emulated_device.room_to_load;
+}
+
 cudaError_t cudaMalloc(void **devPtr, size_t size) {
     API_CALL(cudaErrorMemoryAllocation);
     REQUIRE(!thread_is_capturing());

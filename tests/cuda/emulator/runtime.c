@@ -206,6 +206,8 @@ static void run_launch(const void *payload) {
 cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void **args, size_t sharedMem,
                              cudaStream_t stream) {
     API_CALL(cudaErrorLaunchOutOfResources);
+    if (!has_room_to_load())
+        return cudaErrorMemoryAllocation;
     launch grid;
     grid.kernel = func;
     grid.blocks = gridDim.x;
