@@ -56,7 +56,8 @@ static void files_do_not_depend_on_the_locale(void **state) {
     assert_values(replay.results[0].tensor, 2469);
     tg_tape_file_close(file);
     tg_print(VECTOR(*state, TG_F32, 1.5, 2), test_capture());
-    assert_string_equal(test_captured(), "tensor([1.5000, 2.0000])\n");
+    assert_string_equal(test_captured(),
+                        test_on_cpu() ? "tensor([1.5000, 2.0000])\n" : "tensor([1.5000, 2.0000], device='cuda')\n");
     assert_string_equal(localeconv()->decimal_point, ",");
     setlocale(LC_NUMERIC, "C");
 }
