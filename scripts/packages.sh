@@ -1,6 +1,8 @@
 # Sourced by the scripts that need system packages.
 
-BUILD_PACKAGES="gcc libc6-dev make cmake pkg-config libsleef-dev libjansson-dev zlib1g-dev libpng-dev libjpeg-dev"
+LIBRARY_PACKAGES="libc6-dev libsleef-dev libjansson-dev zlib1g-dev libpng-dev libjpeg-dev"
+BUILD_PACKAGES="gcc make cmake pkg-config $LIBRARY_PACKAGES"
+ARM_SYSROOT=~/.cache/tapegrad-arm64 # where scripts/build-arm unpacks the libraries
 
 # Installs those of the named Debian packages that are missing. Elsewhere it only names them.
 need_packages() {

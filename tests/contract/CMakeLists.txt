@@ -1,6 +1,14 @@
 tapegrad_add_test(float_state SOURCES test_float_state.c ../core/op_cases.c)
+tapegrad_add_test(orders SOURCES test_orders.c)
 
 add_executable(ulp_sweep ulp_sweep.c)
 target_link_libraries(ulp_sweep PRIVATE tapegrad m)
 # The last two let the reference's loops be vectorised, and change no result.
 target_compile_options(ulp_sweep PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno -fno-trapping-math)
+
+if(TAPEGRAD_BUILD_PROGRAMS)
+  add_executable(train_steps train_steps.c ${PROJECT_SOURCE_DIR}/bench/workloads.c)
+  tapegrad_source_target(train_steps)
+  target_include_directories(train_steps PRIVATE ${PROJECT_SOURCE_DIR}/bench)
+  target_link_libraries(train_steps PRIVATE example_support)
+endif()

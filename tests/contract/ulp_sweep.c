@@ -100,6 +100,8 @@ static void sweep_block(tg_context *ctx, uint64_t first, uint64_t stride, const 
         x[i + HALF] = -x[i];
     }
     fill_block(&b, x);
+    if (!only || strcmp(only, "sin") == 0 || strcmp(only, "cos") == 0)
+        fill_sines(&b);
     tg_scope scope = tg_scope_begin(ctx);
     tg_tensor input = tg_set_requires_grad(tg_from_host(ctx, TG_F32, TG_DIMS(BLOCK), x), true);
     tg_tensor ones = tg_full_like(input, 1);

@@ -53,6 +53,10 @@ WIDE_VECTORS static void fill_block(block *restrict b, const float *restrict mag
         set_both(b->safe_log, i, log(x + tail + EPS), log(tail + EPS));
         set_both(b->gelu_gate, i, 1 / (1 + gelu_small), gelu_small / (1 + gelu_small));
     }
+}
+
+/* These take longer than all of the above, so a sweep of one other op leaves them out. */
+static void fill_sines(block *b) {
     for (int i = 0; i < HALF; i++) {
         double sine = sin(b->x[i]), cosine = cos(b->x[i]);
         set_both(b->sin, i, sine, -sine);
