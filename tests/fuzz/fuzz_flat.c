@@ -1,54 +1,40 @@
 /* Sequences of calls to the flat ABI, with stale and forged IDs, NULL pointers and extreme geometry. */
 #include "../flat/named_calls.h"
-#include <stdlib.h>
+#include "choices.h"
 #include <string.h>
 
 enum { SLOTS = 8, MOST_CALLS = 32, MOST_INPUTS = 7, MOST_ELEMENTS = 512, MEMORY_LIMIT = 1 << 19 };
 
 typedef struct fuzzer {
-    const uint8_t *next, *end;
     tg_context *context;
     tg_tape *tape;
     uint64_t ids[SLOTS]; /* a released ID stays here */
     uint64_t live;
 } fuzzer;
 
-static void require(bool condition) {
-    if (!condition)
-        abort();
-}
+choices input;
 
-static uint32_t below(fuzzer *f, uint32_t limit) { return f->next < f->end ? *f->next++ % limit : 0; }
-
-#define PICK(f, array) (array)[below(f, sizeof(array) / sizeof *(array))]
-#define OR_NULL(f, pointer) (below(f, 64) == 63 ? NULL : (pointer))
-
-static uint32_t some_size(fuzzer *f) {
+static uint32_t some_size(void) {
     static const uint32_t extremes[] = {0, 255, 65535, 65536, 65537, INT32_MAX, 1U << 31, UINT32_MAX - 1, UINT32_MAX};
-    uint32_t choice = below(f, 16);
-    return choice < 14 ? 1 + choice % 4 : PICK(f, extremes);
+    uint32_t choice = below(16);
+    return choice < 14 ? 1 + choice % 4 : PICK(extremes);
 }
 
-static double some_real(fuzzer *f) {
-    static const double reals[] = {1, 0.5, -2, 0, 1e-46, 1e39, -1e308, __builtin_inf(), __builtin_nan("")};
-    return PICK(f, reals);
-}
-
-static int64_t some_word(fuzzer *f) {
+static int64_t some_word(void) {
     static const int64_t extremes[] = {0, -1, -2, INT64_MIN, INT64_MAX, 1LL << 32, -(1LL << 32) + 1};
-    uint32_t kind = below(f, 8);
+    uint32_t kind = below(8);
     if (kind < 6)
-        return kind < 4 ? (int64_t)some_size(f) : PICK(f, extremes);
+        return kind < 4 ? (int64_t)some_size() : PICK(extremes);
     int64_t bits;
-    memcpy(&bits, &(double){some_real(f)}, sizeof bits);
+    memcpy(&bits, &(double){some_real()}, sizeof bits);
     return bits;
 }
 
-static int32_t some_dtype(fuzzer *f) { return below(f, 4) < 3 ? TG_F32 : (int32_t)below(f, 8) - 2; }
+static int32_t some_dtype(void) { return below(4) < 3 ? TG_F32 : (int32_t)below(8) - 2; }
 
 static uint64_t some_id(fuzzer *f) {
-    uint64_t id = PICK(f, f->ids), forged[] = {TG_FLAT_NONE, UINT64_MAX, id + 1, id ^ 1ULL << 32, id | UINT32_MAX};
-    return below(f, 16) < 15 ? id : PICK(f, forged);
+    uint64_t id = PICK(f->ids), forged[] = {TG_FLAT_NONE, UINT64_MAX, id + 1, id ^ 1ULL << 32, id | UINT32_MAX};
+    return below(16) < 15 ? id : PICK(forged);
 }
 
 static uint32_t count_of(uint32_t rank, const uint32_t *shape) {
@@ -63,23 +49,23 @@ static void keep(fuzzer *f, int32_t status, uint64_t id) {
     require(status == TG_OK || id == TG_FLAT_NONE);
     if (id != TG_FLAT_NONE) {
         f->live++;
-        PICK(f, f->ids) = id;
+        PICK(f->ids) = id;
     }
 }
 
 static void make_buffer(fuzzer *f) {
-    uint32_t rank = below(f, TG_MAX_RANK + 2), shape[TG_MAX_RANK + 1];
+    uint32_t rank = below(TG_MAX_RANK + 2), shape[TG_MAX_RANK + 1];
     for (uint32_t axis = 0; axis < rank; axis++)
-        shape[axis] = some_size(f);
+        shape[axis] = some_size();
     static const uint64_t zeros[MOST_ELEMENTS];
-    uint64_t id = TG_FLAT_NONE, *place = OR_NULL(f, &id);
-    const uint32_t *sizes = OR_NULL(f, shape);
-    int32_t dtype = some_dtype(f), status;
-    if (below(f, 4) == 3)
-        status = tg_flat_from_host(f->context, dtype, rank, sizes, OR_NULL(f, zeros),
+    uint64_t id = TG_FLAT_NONE, *place = OR_NULL(&id);
+    const uint32_t *sizes = OR_NULL(shape);
+    int32_t dtype = some_dtype(), status;
+    if (below(4) == 3)
+        status = tg_flat_from_host(f->context, dtype, rank, sizes, OR_NULL(zeros),
                                    count_of(rank, shape) % MOST_ELEMENTS, place);
     else
-        status = tg_flat_uniform(f->context, dtype, rank, sizes, 0, some_real(f), 1, place);
+        status = tg_flat_uniform(f->context, dtype, rank, sizes, 0, some_real(), 1, place);
     keep(f, status, id);
 }
 
@@ -87,8 +73,8 @@ static void read_buffer(fuzzer *f) {
     uint64_t id = some_id(f), data[MOST_ELEMENTS];
     int32_t dtype;
     uint32_t rank = 0, shape[TG_MAX_RANK];
-    tg_flat_describe(f->context, id, OR_NULL(f, &dtype), &rank, OR_NULL(f, shape));
-    tg_flat_read(f->context, id, some_dtype(f), OR_NULL(f, data), count_of(rank, shape) % MOST_ELEMENTS);
+    tg_flat_describe(f->context, id, OR_NULL(&dtype), &rank, OR_NULL(shape));
+    tg_flat_read(f->context, id, some_dtype(), OR_NULL(data), count_of(rank, shape) % MOST_ELEMENTS);
 }
 
 static void release_buffer(fuzzer *f) {
@@ -106,15 +92,15 @@ typedef struct op_call {
 } op_call;
 
 static op_call some_op_call(fuzzer *f) {
-    op_call call = {.op = below(f, (uint32_t)tg_op_count() + 1), .count = below(f, MOST_INPUTS + 1)};
+    op_call call = {.op = below((uint32_t)tg_op_count() + 1), .count = below(MOST_INPUTS + 1)};
     for (uint32_t i = 0; i < call.count; i++)
         call.inputs[i] = some_id(f);
-    for (uint32_t records = below(f, 6); records; records--) {
-        uint32_t values = below(f, TG_MAX_RANK + 2);
-        call.words[call.length++] = below(f, TG_MAX_ATTRIBUTES + 1);
-        call.words[call.length++] = below(f, 32) < 31 ? (int64_t)values : some_word(f);
+    for (uint32_t records = below(6); records; records--) {
+        uint32_t values = below(TG_MAX_RANK + 2);
+        call.words[call.length++] = below(TG_MAX_ATTRIBUTES + 1);
+        call.words[call.length++] = below(32) < 31 ? (int64_t)values : some_word();
         while (values--)
-            call.words[call.length++] = some_word(f);
+            call.words[call.length++] = some_word();
     }
     return call;
 }
@@ -128,7 +114,7 @@ static void check_inference(fuzzer *f, const op_call *call, uint64_t output) {
         if (tg_flat_describe(f->context, call->inputs[i], &dtypes[i], &ranks[i], sizes + used) != TG_OK)
             dtypes[i] = TG_FLAT_ABSENT;
     for (uint32_t i = 0; !output && i < used; i++)
-        sizes[i] = below(f, 2) ? some_size(f) : sizes[i];
+        sizes[i] = below(2) ? some_size() : sizes[i];
     int32_t status = tg_flat_infer(f->context, call->op, dtypes, ranks, sizes, call->count, call->words, call->length,
                                    &dtype, &rank, shape);
     if (!output || status == TG_ERROR_MEMORY)
@@ -140,14 +126,13 @@ static void check_inference(fuzzer *f, const op_call *call, uint64_t output) {
 static void run_op(fuzzer *f) {
     op_call call = some_op_call(f);
     uint64_t output = TG_FLAT_NONE, gradients[MOST_INPUTS] = {0};
-    int32_t status =
-        (below(f, 2) ? tg_flat_apply : tg_flat_forward)(f->context, call.op, OR_NULL(f, call.inputs), call.count,
-                                                        OR_NULL(f, call.words), call.length, OR_NULL(f, &output));
+    int32_t status = (below(2) ? tg_flat_apply : tg_flat_forward)(f->context, call.op, OR_NULL(call.inputs), call.count,
+                                                                  OR_NULL(call.words), call.length, OR_NULL(&output));
     check_inference(f, &call, output);
     keep(f, status, output);
-    uint32_t wanted[MOST_INPUTS] = {below(f, 2), 1, 0, 1};
+    uint32_t wanted[MOST_INPUTS] = {below(2), 1, 0, 1};
     status = tg_flat_vjp(f->context, call.op, call.inputs, call.count, call.words, call.length,
-                         below(f, 4) < 3 ? output : some_id(f), below(f, 2) ? wanted : NULL, OR_NULL(f, gradients));
+                         below(4) < 3 ? output : some_id(f), below(2) ? wanted : NULL, OR_NULL(gradients));
     for (uint32_t i = 0; i < call.count; i++)
         keep(f, status, gradients[i]);
 }
@@ -155,7 +140,7 @@ static void run_op(fuzzer *f) {
 /* Mostly a buffer of the length that the geometry asks for. */
 static uint64_t fitting(fuzzer *f, uint32_t length) {
     uint64_t id;
-    if (length > MOST_ELEMENTS || below(f, 8) == 7)
+    if (length > MOST_ELEMENTS || below(8) == 7)
         return some_id(f);
     int32_t status = tg_flat_uniform(f->context, TG_F32, 1, &length, -1, 1, 2, &id);
     keep(f, status, id);
@@ -164,27 +149,26 @@ static uint64_t fitting(fuzzer *f, uint32_t length) {
 
 static void run_named(fuzzer *f) {
     uint32_t size[4], kernel[4], stride[4], padding[4];
-    named_call call = {.family = (family)below(f, FAMILIES), .axes = (1 + below(f, 5)) % 5, .beta = some_real(f)};
+    named_call call = {.family = (family)below(FAMILIES), .axes = (1 + below(5)) % 5, .beta = some_real()};
     for (uint32_t axis = 0; axis < call.axes; axis++) {
-        size[axis] = some_size(f);
-        kernel[axis] = some_size(f);
-        stride[axis] = some_size(f);
-        padding[axis] = some_size(f) - 1;
+        size[axis] = some_size();
+        kernel[axis] = some_size();
+        stride[axis] = some_size();
+        padding[axis] = some_size() - 1;
     }
-    call.in = some_size(f);
-    call.out = some_size(f);
-    call.size = OR_NULL(f, size);
-    call.kernel = OR_NULL(f, kernel);
-    call.stride = OR_NULL(f, stride);
-    call.padding = OR_NULL(f, padding);
+    call.in = some_size();
+    call.out = some_size();
+    call.size = OR_NULL(size);
+    call.kernel = OR_NULL(kernel);
+    call.stride = OR_NULL(stride);
+    call.padding = OR_NULL(padding);
     call.buffers[INPUT] = fitting(f, call.in * count_of(call.axes, size));
     call.buffers[KERNEL] = fitting(f, call.in * call.out * count_of(call.axes, kernel));
     call.buffers[BIAS] = fitting(f, call.out);
     for (int pass = 0; pass < 2; pass++) {
         uint64_t made[3] = {0};
         call.backward = pass;
-        int32_t status =
-            call_named(f->context, &call, (uint64_t *[]){OR_NULL(f, &made[0]), OR_NULL(f, &made[1]), &made[2]});
+        int32_t status = call_named(f->context, &call, (uint64_t *[]){OR_NULL(&made[0]), OR_NULL(&made[1]), &made[2]});
         for (int i = 0; i < 3; i++)
             keep(f, status, made[i]);
         call.buffers[COTANGENT] = made[0] ? made[0] : some_id(f);
@@ -194,39 +178,40 @@ static void run_named(fuzzer *f) {
 static void use_graph(fuzzer *f) {
     uint64_t id = some_id(f), made = TG_FLAT_NONE;
     int32_t status;
-    switch (below(f, 4)) {
-    case 0: status = tg_flat_leaf(f->context, id, !below(f, 2), OR_NULL(f, &made)); break;
-    case 1: status = tg_flat_backward(f->context, id, below(f, 2) ? some_id(f) : id, below(f, 2)); break;
-    case 2: status = tg_flat_gradient(f->context, id, OR_NULL(f, &made)); break;
+    switch (below(4)) {
+    case 0: status = tg_flat_leaf(f->context, id, !below(2), OR_NULL(&made)); break;
+    case 1: status = tg_flat_backward(f->context, id, below(2) ? some_id(f) : id, below(2)); break;
+    case 2: status = tg_flat_gradient(f->context, id, OR_NULL(&made)); break;
     default: status = tg_flat_zero_gradient(f->context, id);
     }
     keep(f, status, made);
 }
 
 static void use_tape(fuzzer *f) {
-    uint32_t index = below(f, 8), op, flag, count = 0, rank, shape[TG_MAX_RANK];
+    uint32_t index = below(8), op, flag, count = 0, rank, shape[TG_MAX_RANK];
     if (tg_flat_record_begin(f->context) != TG_OK) {
         tg_flat_tape_destroy(f->tape);
         f->tape = NULL;
-        tg_flat_record_end(f->context, some_id(f), OR_NULL(f, &f->tape), OR_NULL(f, &rank));
+        tg_flat_record_end(f->context, some_id(f), OR_NULL(&f->tape), OR_NULL(&rank));
     }
     int32_t dtype;
     int64_t words[TG_FLAT_MAX_ATTRIBUTE_WORDS];
     uint64_t value = TG_FLAT_NONE;
-    tg_flat_node(f->tape, index, OR_NULL(f, &op), &flag, &count, &dtype, &rank, OR_NULL(f, shape));
-    tg_flat_node_inputs(f->tape, index, OR_NULL(f, words), count + below(f, 2));
-    tg_flat_node_attributes(f->tape, index, OR_NULL(f, words), OR_NULL(f, &count));
-    int32_t status = tg_flat_node_value(f->tape, index, OR_NULL(f, &value));
+    tg_flat_node(f->tape, index, OR_NULL(&op), &flag, &count, &dtype, &rank, OR_NULL(shape));
+    tg_flat_node_inputs(f->tape, index, OR_NULL(words), count + below(2));
+    tg_flat_node_attributes(f->tape, index, OR_NULL(words), OR_NULL(&count));
+    int32_t status = tg_flat_node_value(f->tape, index, OR_NULL(&value));
     keep(f, status, value);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static void (*const actions[])(fuzzer *) = {make_buffer, run_op,   run_op,      run_named,
                                                 use_graph,   use_tape, read_buffer, release_buffer};
-    fuzzer f = {.next = data, .end = data + size};
-    require(tg_flat_create(NULL, 1, below(&f, 2), MEMORY_LIMIT, &f.context) == TG_OK);
-    for (int calls = 0; calls < MOST_CALLS && f.next < f.end; calls++) {
-        PICK(&f, actions)(&f);
+    input = (choices){data, data + size};
+    fuzzer f = {0};
+    require(tg_flat_create(NULL, 1, below(2), MEMORY_LIMIT, &f.context) == TG_OK);
+    for (int calls = 0; calls < MOST_CALLS && input.next < input.end; calls++) {
+        PICK(actions)(&f);
         const char *message;
         require((tg_flat_error(f.context, &message) == TG_OK) == (*message == '\0'));
         uint64_t live;

@@ -1,6 +1,7 @@
-/* Writes the first inputs of the file fuzzers below the current folder, each into a folder named after its fuzzer. */
+/* Writes the first inputs of the fuzzers below the current folder, each into a folder named after its fuzzer. */
 #include "../io/sample_files.h"
 #include <png.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -53,6 +54,19 @@ static void write_images(void) {
     }
 }
 
+/* Any bytes are a sequence of calls. Long ones spare the fuzzer its slow growth from a single byte. */
+static void write_noise(const char *fuzzer) {
+    uint64_t state = 1;
+    for (int file = 0; file < 100; file++) {
+        unsigned char bytes[400];
+        for (size_t i = 0; i < sizeof bytes; i++) {
+            state = state * 6364136223846793005U + 1442695040888963407U;
+            bytes[i] = (unsigned char)(state >> 56);
+        }
+        write_bytes(next_path(fuzzer), bytes, sizeof bytes);
+    }
+}
+
 int main(void) {
     write_tapes();
     write_images();
@@ -64,5 +78,7 @@ int main(void) {
     write_bytes(next_path("idx"), BYTES("\0\0\15\1\0\0\0\1abcd"));
     for (int zipped = 0; zipped < 2; zipped++)
         (zipped ? write_gzip : write_bytes)(next_path("idx"), BYTES("\0\0\10\3\0\0\0\2\0\0\0\1\0\0\0\2wxyz"));
+    write_noise("api");
+    write_noise("flat");
     return 0;
 }

@@ -1,0 +1,137 @@
+/* Calls on handles, the graph, the context and recordings. */
+#include "session.h"
+
+static size_t some_count(tg_tensor x) { return below(8) < 7 ? tg_numel(x) % MOST_ELEMENTS : below(4); }
+
+static tg_status some_update(tg_tensor x) {
+    tg_dims shape = tg_shape(x);
+    tg_update_slot slots[2] = {{x, tg_full(x.context, TG_F64, TG_DIMS(TG_SETTING_COUNT), some_real()),
+                                below(2) ? some_tensor() : tg_scalar(x.context, TG_I64, some_real()), fitting(x, shape),
+                                below(2) ? fitting(x, shape) : TG_NONE, some_optional_tensor()}};
+    slots[1] = slots[0];
+    slots[1].parameter = some_tensor();
+    return tg_update(x.context, (tg_update_rule)some_member(TG_UPDATE_RMSPROP + 1), OR_NULL(slots), below(3));
+}
+
+static tg_status some_access(tg_tensor x) {
+    int64_t data[MOST_ELEMENTS] = {-1, 2, INT64_MIN, INT64_MAX};
+    switch (below(8)) {
+    case 0: return tg_read(x, some_dtype(), OR_NULL(data), some_count(x));
+    case 1: return tg_write(x, some_dtype(), OR_NULL(data), some_count(x));
+    case 2: return tg_assign(x, some_tensor());
+    case 3: return tg_fill(x, some_real());
+    case 4: return tg_blend(x, some_real(), some_tensor(), some_real());
+    case 5: return tg_increment(x, some_axis());
+    case 6: return tg_print(x, some_stream());
+    default: return some_update(x);
+    }
+}
+
+void use_tensor(void) {
+    tg_tensor x = some_tensor();
+    switch (below(8)) {
+    case 0: tg_release(x); break;
+    case 1: now.retained[now.retained_count++] = tg_retain(x); break;
+    case 2: (below(2) ? tg_keep : tg_persist)(x); break;
+    case 3: below(2) ? (void)tg_item(x) : (void)tg_size(x, some_axis()); break;
+    case 4: below(2) ? (void)tg_data(x) : (void)tg_mutable_data(x); break;
+    default: check_status(x.context, some_access(x));
+    }
+}
+
+void use_graph(void) {
+    tg_tensor x = some_tensor(), inputs[] = {some_tensor(), x}, gradients[] = {TG_NONE, TG_NONE};
+    tg_backward_options *options = TG_BACKWARD(.keep_graph = below(2));
+    uint32_t choice = below(9);
+    if (choice < 3)
+        options->cotangent = below(4) < 3 ? fitting(x, tg_shape(x)) : TG_NONE;
+    switch (choice) {
+    case 0:
+    case 1: check_status(x.context, tg_backward_with(x, some_options(options))); break;
+    case 2:
+        check_status(x.context, tg_gradients(x, OR_NULL(inputs), OR_NULL(gradients), below(3), some_options(options)));
+        keep(gradients[0]);
+        break;
+    case 3: keep(tg_parameter(x)); break;
+    case 4: keep(tg_set_requires_grad(x, below(2))); break;
+    case 5: keep(tg_grad(x)); break;
+    case 6: check_status(x.context, tg_set_grad(x, fitting(x, tg_shape(x)))); break;
+    case 7: tg_zero_grad(x); break;
+    default: check_status(x.context, tg_write_dot(x, some_stream()));
+    }
+}
+
+void use_context(void) {
+    tg_context *context = some_context();
+    switch (below(9)) {
+    case 0: now.failing_allocation = 1 + below(32); /* fall through */
+    case 1: tg_empty_cache(context); break;
+    case 2: PICK(now.scopes) = (below(2) ? tg_no_grad_begin : tg_scope_begin)(context); break;
+    case 3: tg_scope_end(PICK(now.scopes)); break;
+    case 4: tg_set_grad_enabled(context, below(2)); break;
+    case 5: tg_set_anomaly_mode(context, below(2)); break;
+    case 6: check_status(context, tg_profile_begin(context)); break;
+    case 7: check_status(context, tg_profile_end(context, some_stream())); break;
+    default: check_status(context, tg_synchronize(context));
+    }
+}
+
+static tg_tensor result_of_calls(tg_tensor first_input) {
+    now.last = first_input;
+    call_back();
+    return some_tensor();
+}
+
+static tg_tensor op_forward(tg_op_call *call) {
+    tg_tensor result = result_of_calls(call->inputs[0]);
+    PICK(call->saved) = some_optional_tensor();
+    return result;
+}
+
+static void op_backward(tg_op_call *call) {
+    now.tensors[0] = call->saved[0];
+    now.tensors[1] = call->output;
+    call->gradients[0] = result_of_calls(call->cotangent);
+    call->gradients[1] = some_optional_tensor();
+}
+
+static tg_tensor function(void *user, const tg_tensor *inputs) {
+    return result_of_calls(user && inputs ? inputs[0] : now.last);
+}
+
+void use_callbacks(void) {
+    tg_tensor inputs[TG_MAX_OP_TENSORS + 1] = {some_tensor(), some_tensor(), now.last};
+    size_t count = below(16) < 15 ? 1 + below(2) : ONE_OF(size_t, 0, TG_MAX_OP_TENSORS + 1);
+    tg_context *context = some_context();
+    switch (below(3)) {
+    case 0:
+        if (!now.op)
+            now.op = tg_register_op(context, some_options(TG_OP(.name = some_name(), .forward = OR_NULL(op_forward),
+                                                                .backward = OR_NULL(op_backward))));
+        keep(tg_call_op(now.op, OR_NULL(inputs), count));
+        break;
+    case 1:
+        if (!now.step)
+            now.step = check_made(context, tg_step_create(context, OR_NULL(function), NULL));
+        keep(tg_step_run(now.step, OR_NULL(inputs), count));
+        break;
+    default: /* Its time grows with the square of the elements. */
+        if (tg_numel(inputs[0]) <= 4)
+            check_status(inputs[0].context, tg_gradcheck(OR_NULL(function), inputs, inputs, 1,
+                                                         some_options(TG_GRADCHECK(.step = some_optional().value))));
+    }
+}
+
+void use_tape(void) {
+    tg_context *context = some_context();
+    tg_tape_node node;
+    switch (below(4)) {
+    case 0: check_status(context, tg_record_begin(context)); break;
+    case 1:
+        tg_tape_destroy(now.tape);
+        now.tape = check_made(context, tg_record_end(context, below(2) ? TG_NONE : some_tensor()));
+        break;
+    case 2: check_status(tg_tape_context(now.tape), tg_tape_describe(now.tape, below(8), OR_NULL(&node))); break;
+    default: keep(tg_tape_leaf(now.tape, below(8)));
+    }
+}
