@@ -5,7 +5,8 @@
 #include <tapegrad/io.h>
 #include <unistd.h>
 
-#define WORKER PROGRAM_FOLDER "/dist_worker"
+static const char WORKER[] = PROGRAM_FOLDER "/dist_worker", EXAMPLE[] = PROGRAM_FOLDER "/fashion_mnist_mpi";
+
 #define JOB(status, ranks, ...) RUN(status, MPIRUN, "--timeout", "240", "-n", #ranks, __VA_ARGS__)
 
 enum { KILLED = 128 + 9 };
@@ -73,7 +74,7 @@ static void the_example_learns_and_one_rank_reports(void **state) {
     tg_safetensors *weights = tg_safetensors_open(*state, "fashion_mnist.safetensors");
     assert_shape(tg_safetensors_read(weights, "7.weight"), TG_DIMS(128, 3136));
     tg_safetensors_close(weights);
-    assert_contains(JOB(1, 2, PROGRAM_FOLDER "/fashion_mnist_mpi", "--data", "nowhere"), "error: ", "nowhere");
+    assert_contains(JOB(1, 2, EXAMPLE, "--data", "nowhere"), "error: ", "nowhere");
 }
 
 int main(void) {
