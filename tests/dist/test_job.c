@@ -67,7 +67,7 @@ static void a_process_takes_its_share_of_the_host(void **state) {
 
 static void the_example_learns_and_one_rank_reports(void **state) {
     write_bands(129, 65); /* The last batches leave two ranks empty. */
-    const char *output = JOB(0, 3, PROGRAM_FOLDER "/fashion_mnist_mpi", "--data", "bands", "--epochs", "4");
+    const char *output = JOB(0, 3, EXAMPLE, "--data", "bands", "--epochs", "4");
     assert_contains(output, "training on 3 x cpu", "epoch 4");
     assert_string_equal(strstr(output, "test accuracy"), "test accuracy 100.0%\n");
     assert_null(strstr(strstr(output, "training on") + 1, "training on"));
