@@ -9,6 +9,9 @@
 #ifdef __CUDACC__
 #define TGI_INLINE static inline __host__ __device__
 #define TGI_FORCE_INLINE static __forceinline__ __host__ __device__
+#elif defined(TGI_COMPACT_CODE) /* Specialised and then instrumented, the kernels would take minutes to compile. */
+#define TGI_INLINE static inline
+#define TGI_FORCE_INLINE static inline
 #else
 #define TGI_INLINE static inline
 #define TGI_FORCE_INLINE static inline __attribute__((always_inline))

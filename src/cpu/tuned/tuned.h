@@ -7,7 +7,11 @@
 
 #include "math/elementwise.h"
 
+#ifdef TGI_COMPACT_CODE
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* For the cases that a tuned kernel leaves to its plain loop. */
 static inline tg_status run_plain(tgi_cpu *cpu, tgi_kernel kernel, const void *arguments) {
