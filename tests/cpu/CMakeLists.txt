@@ -3,7 +3,7 @@ get_property(tuned_sources GLOBAL PROPERTY TAPEGRAD_TUNED_SOURCES)
 add_library(test_wide_kernels OBJECT ${tuned_sources})
 tapegrad_source_target(test_wide_kernels)
 target_compile_definitions(test_wide_kernels PRIVATE
-  TGI_ISA=wide TGI_PRECISION=32 TGI_PORTABLE_VECTORS VECTOR_BYTES=64 VECTOR_REGISTERS=32)
+  TGI_ISA=wide TGI_PRECISION=32 TGI_PORTABLE_VECTORS VECTOR_BYTES=64 VECTOR_REGISTERS=32 TGI_COMPACT_CODE)
 target_compile_options(test_wide_kernels PRIVATE -O1 -Wno-psabi)
 set_target_properties(test_wide_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
