@@ -2,9 +2,9 @@
 #include "support/support.h"
 
 /* The image's last TAIL rows are run alone too, and the results must end alike. Element 2³¹ is 8 rows from the end. */
-enum { CHANNELS = 8, WIDTH = 4096, TAIL = 32, COMPARED = 12 };
+enum { CHANNELS = 8, TAIL = 32, COMPARED = 12 };
 
-static int64_t height = 40;
+static int64_t height = 40, width = 64;
 
 typedef struct images {
     tg_tensor whole, tail, weight;
@@ -16,11 +16,11 @@ static tg_tensor channels_first(tg_tensor pixels) { return tg_permute(pixels, TG
 static int make_images(void **state) {
     static images made;
     tg_context *ctx = test_context(TG_CONTEXT(.device = "cpu"));
-    tg_tensor pixels = tg_uniform(ctx, TG_F16, TG_DIMS(height, WIDTH, CHANNELS), -1, 1, 1);
+    tg_tensor pixels = tg_uniform(ctx, TG_F16, TG_DIMS(height, width, CHANNELS), -1, 1, 1);
     const uint16_t *halves = tg_data(pixels);
     assert_ok(ctx);
     tg_tensor tail =
-        tg_from_host(ctx, TG_F16, TG_DIMS(TAIL, WIDTH, CHANNELS), halves + (height - TAIL) * WIDTH * CHANNELS);
+        tg_from_host(ctx, TG_F16, TG_DIMS(TAIL, width, CHANNELS), halves + (height - TAIL) * width * CHANNELS);
     made = (images){channels_first(pixels), channels_first(tail),
                     tg_randn(ctx, TG_F16, TG_DIMS(CHANNELS, CHANNELS, 3, 3), 2)};
     assert_near(tg_item(tg_mean(tg_abs(tail), TG_NO_DIMS, false)), 0.5, 0.01);
@@ -74,8 +74,10 @@ static void convolutions_reach_the_end(void **state) {
 }
 
 int main(int argc, char **argv) {
-    if (argc > 1 && strcmp(argv[1], "--full") == 0)
-        height = ((int64_t)1 << 31) / WIDTH / CHANNELS + 8;
+    if (argc > 1 && strcmp(argv[1], "--full") == 0) {
+        width = 4096;
+        height = ((int64_t)1 << 31) / width / CHANNELS + 8;
+    }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(elementwise_ops_reach_the_end),
         cmocka_unit_test(a_pool_reaches_the_end),

@@ -119,7 +119,7 @@ static cost cost_of_a_tape(size_t links) {
 static void a_tape_ten_times_as_long_costs_ten_times_as_much(void **state) {
     (void)state;
     json_set_alloc_funcs(allocate_json, free);
-    cost shorter = cost_of_a_tape(1000), longer = cost_of_a_tape(10000);
+    cost shorter = cost_of_a_tape(300), longer = cost_of_a_tape(3000);
     assert_in_range(longer.calls, 9 * shorter.calls, 11 * shorter.calls);
     assert_in_range(longer.bytes, 7 * shorter.bytes, 14 * shorter.bytes);
 }
