@@ -150,8 +150,8 @@ void tgi_scaled_update(tg_optimizer *optimizer) {
     for (size_t i = 0; i < optimizer->count; i++)
         if (!tg_is_none(optimizer->pending[i].gradient))
             optimizer->pending[i].new_steps = tg_add(optimizer->slots[i].steps, counted);
-    for (const tgi_group *group = optimizer->groups; group < optimizer->groups + optimizer->group_count; group++)
-        tg_assign(group->applied, tg_where(finite, group->settings, scaler->idle_settings));
+    for (size_t i = 0; i < optimizer->group_count; i++)
+        tg_assign(optimizer->groups[i].applied, tg_where(finite, optimizer->groups[i].settings, scaler->idle_settings));
     change_gradients(optimizer, times_or_zero, tg_div(finite, scaler->scale));
 
     if (tg_update(optimizer->context, optimizer->rule, optimizer->slots, optimizer->count) != TG_OK)

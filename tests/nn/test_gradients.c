@@ -83,12 +83,21 @@ static void an_overflow_leaves_no_trace_even_if_clipped(void **state) {
         assert_same_bits(after_three_steps(*state, rule, true), after_three_steps(*state, rule, false));
 }
 
+static void an_optimizer_without_groups_still_scales(void **state) {
+    tg_optimizer *sgd =
+        tg_optimizer_create(*state, TG_UPDATE_SGD, TG_OPTIMIZER(.loss_scale = 8, .loss_scale_interval = 1));
+    assert_int_equal(tg_optimizer_step(sgd), TG_OK);
+    assert_near(tg_optimizer_loss_scale(sgd), 16, 0);
+    tg_optimizer_destroy(sgd);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(two_half_batches_accumulate_to_the_whole),
         CONTEXT_TEST(clipping_allows_for_dtypes_and_the_loss_scale),
         CONTEXT_TEST(the_scale_doubles_after_clean_steps_and_halves_on_overflow),
         CONTEXT_TEST(an_overflow_leaves_no_trace_even_if_clipped),
+        CONTEXT_TEST(an_optimizer_without_groups_still_scales),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
