@@ -121,8 +121,9 @@ static void the_host_ignores_the_flags(void **state) {
         same_under_all_flags(*state, host_arithmetic, &which);
 }
 
+/* On the CPU, because the emulated GPU computes on the calling thread. */
 static int create_strict_context(void **state) {
-    *state = test_context(TG_CONTEXT(.strict = true, .threads = 3));
+    *state = test_context(TG_CONTEXT(.device = "cpu", .strict = true, .threads = 3));
     return 0;
 }
 
