@@ -5,6 +5,7 @@ add_executable(ulp_sweep ulp_sweep.c)
 target_link_libraries(ulp_sweep PRIVATE tapegrad m)
 # The last two let the reference's loops be vectorised, and change no result.
 target_compile_options(ulp_sweep PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno -fno-trapping-math)
+add_test(NAME ulp_sample COMMAND ulp_sweep 4099 ${PROJECT_SOURCE_DIR}/docs/contract.md)
 
 if(TAPEGRAD_BUILD_PROGRAMS)
   add_executable(train_steps train_steps.c ${PROJECT_SOURCE_DIR}/bench/workloads.c)
