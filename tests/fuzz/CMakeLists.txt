@@ -13,6 +13,8 @@ foreach(source IN LISTS fuzz_sources)
 endforeach()
 target_sources(fuzz_api PRIVATE api/arguments.c api/io.c api/models.c api/ops.c api/tape.c)
 
-# Unrolled and instrumented, the tuned kernels take minutes to compile for each instruction set.
+# Unrolled and instrumented, the tuned kernels take minutes to compile for each instruction set. Tracing their
+# comparisons would make a large convolution look like a hang.
 get_property(tuned_sources GLOBAL PROPERTY TAPEGRAD_TUNED_SOURCES)
-set_source_files_properties(${tuned_sources} TARGET_DIRECTORY tapegrad_cpu PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(${tuned_sources} TARGET_DIRECTORY tapegrad_cpu PROPERTIES
+  COMPILE_OPTIONS "-O0;-fno-sanitize-coverage=trace-cmp")
