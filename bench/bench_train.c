@@ -189,7 +189,7 @@ int main(int argc, char **argv) {
     /* On CUDA it times its convolution engines, as PyTorch does with cudnn.benchmark. */
     tg_context *ctx = tg_context_create(TG_CONTEXT(.device = given.device, .threads = given.threads, .autotune = true));
     trainer self = {ctx, given.workload, .model = given.workload->build(ctx)};
-    tg_load_weights(self.model, given.state, TG_WEIGHTS(.allow_unexpected = true));
+    tg_weights_load(self.model, given.state, TG_WEIGHTS(.allow_unexpected = true));
     self.adam = tg_adam(self.model, NULL);
     self.step = tg_step_create(ctx, learn, &self);
     tg_safetensors *file = tg_safetensors_open(ctx, given.state);

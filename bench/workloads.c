@@ -22,7 +22,7 @@ static void append_normalised(tg_layer *model, int64_t inputs, int64_t outputs, 
 
 static tg_layer *with_classifier(tg_layer *model, tg_dims pooled_size) {
     tg_context *ctx = tg_layer_context(model);
-    tg_layer_add(model, NULL, tg_nn_adaptive_avg_pool(ctx, pooled_size));
+    tg_layer_add(model, NULL, tg_nn_adaptive_avg_pool(ctx, TG_POOL(.output = pooled_size)));
     tg_layer_add(model, NULL, tg_nn_flatten(ctx));
     tg_layer_add(model, NULL, linear(ctx, 64, 10));
     return model;

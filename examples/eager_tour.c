@@ -70,7 +70,7 @@ static tg_tensor mish(void *user, const tg_tensor *inputs) {
 
 static void debugging(tg_context *ctx) {
     tg_tensor x = tg_parameter(tg_randn(ctx, TG_F64, TG_DIMS(4), tg_next_key(ctx)));
-    tg_write_dot(mish(NULL, &x), stdout);
+    tg_print_dot(mish(NULL, &x), stdout);
 
     tg_profile_begin(ctx);
     tg_backward(tg_sum(mish(NULL, &x), TG_NO_DIMS, false));

@@ -30,8 +30,8 @@ int main(int argc, char **argv) {
     tg_loader *train = load(ctx, args.data, TG_TRAIN_SET);
     tg_loader *test = load(ctx, args.data, TG_TEST_SET);
     tg_layer *model = convnet(ctx);
-    tg_optimizer *adam = tg_adam(model, TG_OPTIMIZER(.learning_rate = 4e-3));
-    tg_schedule *schedule = tg_one_cycle_lr(adam, args.epochs * (int64_t)tg_loader_batch_count(train), NULL);
+    tg_optimizer *adam = tg_adam(model, TG_OPTIMIZER(.learning_rate = TG_SET(4e-3)));
+    tg_schedule *schedule = tg_lr_one_cycle(adam, args.epochs * (int64_t)tg_loader_batch_count(train), NULL);
     if (tg_error_status(ctx) == TG_OK)
         printf("training on %s\n", tg_context_description(ctx));
 
@@ -52,7 +52,7 @@ int main(int argc, char **argv) {
     }
 
     double score = accuracy(model, test);
-    if (tg_save_weights(model, args.out) == TG_OK)
+    if (tg_weights_save(model, args.out) == TG_OK)
         printf("saved the weights in %s\ntest accuracy %.1f%%\n", args.out, 100 * score);
 
     tg_schedule_destroy(schedule);

@@ -35,8 +35,8 @@ int main(int argc, char **argv) {
     tg_loader *test = load(ctx, dist, args.data, TG_TEST_SET);
     tg_layer *model = convnet(ctx);
     tg_dist_broadcast_model(dist, model);
-    tg_optimizer *adam = tg_adam(model, TG_OPTIMIZER(.learning_rate = 4e-3));
-    tg_schedule *schedule = tg_one_cycle_lr(adam, args.epochs * (int64_t)tg_loader_batch_count(train), NULL);
+    tg_optimizer *adam = tg_adam(model, TG_OPTIMIZER(.learning_rate = TG_SET(4e-3)));
+    tg_schedule *schedule = tg_lr_one_cycle(adam, args.epochs * (int64_t)tg_loader_batch_count(train), NULL);
     if (first && tg_error_status(ctx) == TG_OK)
         printf("training on %d x %s\n", tg_dist_rank_count(dist), tg_context_description(ctx));
 
@@ -59,7 +59,7 @@ int main(int argc, char **argv) {
     }
 
     double score = tg_dist_sum(dist, accuracy(model, test)); /* Each rank scores its part. */
-    if (first && tg_save_weights(model, args.out) == TG_OK)
+    if (first && tg_weights_save(model, args.out) == TG_OK)
         printf("saved the weights in %s\ntest accuracy %.1f%%\n", args.out, 100 * score);
 
     tg_schedule_destroy(schedule);

@@ -16,7 +16,7 @@ static tg_tensor block_forward(tg_layer *self, tg_tensor x) {
 }
 
 tg_layer *residual_block(tg_context *ctx, int64_t inputs, int64_t outputs, int64_t stride) {
-    tg_layer *block = tg_layer_create(ctx, TG_LAYER(.type = "ResidualBlock", .forward = block_forward));
+    tg_layer *block = tg_layer_create(ctx, TG_LAYER_DEFINITION(.type = "ResidualBlock", .forward = block_forward));
     tg_layer_add(block, "conv1", conv(ctx, inputs, outputs, 3, stride));
     tg_layer_add(block, "bn1", tg_nn_batch_norm(ctx, outputs, NULL));
     tg_layer_add(block, "conv2", conv(ctx, outputs, outputs, 3, 1));
@@ -43,7 +43,7 @@ tg_layer *resnet18(tg_context *ctx, int64_t classes) {
     tg_layer_add(net, "layer2", stage(ctx, 64, 128, 2));
     tg_layer_add(net, "layer3", stage(ctx, 128, 256, 2));
     tg_layer_add(net, "layer4", stage(ctx, 256, 512, 2));
-    tg_layer_add(net, "avgpool", tg_nn_adaptive_avg_pool(ctx, TG_DIMS(1, 1)));
+    tg_layer_add(net, "avgpool", tg_nn_adaptive_avg_pool(ctx, TG_POOL(.output = TG_DIMS(1, 1))));
     tg_layer_add(net, "flatten", tg_nn_flatten(ctx));
     tg_layer_add(net, "fc", tg_nn_linear(ctx, 512, classes, NULL));
     return net;

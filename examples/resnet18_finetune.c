@@ -43,27 +43,27 @@ int main(int argc, char **argv) {
 
     /* The published classifier gives way to a new one, and only that and the last stage learn. */
     tg_layer *model = resnet18(ctx, 1000);
-    tg_load_weights(model, args.weights, NULL);
+    tg_weights_load(model, args.weights, NULL);
     tg_layer_freeze(model);
     tg_layer *head = tg_layer_add(model, "fc", tg_nn_linear(ctx, 512, (int64_t)tg_dataset_class_count(images), NULL));
     tg_layer *last_stage = tg_layer_child(model, "layer4");
     tg_layer_unfreeze(last_stage);
-    tg_optimizer *optimizer = tg_adamw(head, TG_OPTIMIZER(.learning_rate = 3e-3));
-    tg_optimizer_add_layer(optimizer, last_stage, TG_OPTIMIZER(.learning_rate = 1e-4));
-    tg_schedule *schedule = tg_cosine_lr(optimizer, args.epochs * (int64_t)tg_loader_batch_count(train), 0);
+    tg_optimizer *optimizer = tg_adamw(head, TG_OPTIMIZER(.learning_rate = TG_SET(3e-3)));
+    tg_optimizer_add_layer(optimizer, last_stage, TG_OPTIMIZER(.learning_rate = TG_SET(1e-4)));
+    tg_schedule *schedule = tg_lr_cosine(optimizer, args.epochs * (int64_t)tg_loader_batch_count(train), 0);
 
     char checkpoint_path[4096];
     snprintf(checkpoint_path, sizeof checkpoint_path, "%s.checkpoint", args.out);
     const tg_checkpoint *run = TG_CHECKPOINT(.model = model, .optimizer = optimizer, .schedule = schedule,
                                              .loader = train, .allow_no_file = true);
-    tg_load_checkpoint(run, checkpoint_path);
+    tg_checkpoint_load(run, checkpoint_path);
     while (tg_error_status(ctx) == TG_OK && tg_loader_position(train).epoch < (uint64_t)args.epochs) {
         train_epoch(model, optimizer, schedule, train, (int)tg_loader_position(train).epoch + 1);
-        tg_save_checkpoint(run, checkpoint_path);
+        tg_checkpoint_save(run, checkpoint_path);
     }
 
     double score = accuracy(model, validation);
-    if (tg_save_weights(model, args.out) == TG_OK) {
+    if (tg_weights_save(model, args.out) == TG_OK) {
         remove(checkpoint_path);
         printf("saved the weights in %s\nvalidation accuracy %.1f%%\n", args.out, 100 * score);
     }

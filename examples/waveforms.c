@@ -44,23 +44,26 @@ static tg_tensor train_step(void *user, const tg_tensor *batch) {
 int main(int argc, char **argv) {
     arguments args = parse_arguments(argc, argv, (arguments){.epochs = 4, .out = "waveforms.svg"});
     tg_context *ctx = tg_context_create(TG_CONTEXT(.device = args.device, .threads = args.threads));
-    tg_dataset *waves = tg_dataset_callback(ctx, TG_SAMPLES(.length = 1200, .input_shape = TG_DIMS(1, LENGTH),
-                                                            .target_type = TG_STORED_I64, .read = read_wave));
+    tg_dataset *waves =
+        tg_dataset_callback(ctx, TG_DATASET_DEFINITION(.sample_count = 1200, .input_shape = TG_DIMS(1, LENGTH),
+                                                       .target_type = TG_STORED_I64, .read = read_wave));
     tg_dataset *seen = NULL, *unseen = NULL;
     tg_dataset_split(waves, 0.25, 0, &seen, &unseen);
     tg_loader *train = tg_loader_create(seen, TG_LOADER(.batch_size = 32, .shuffle = true));
     tg_loader *validation = tg_loader_create(unseen, NULL);
 
-    tg_layer *model = TG_SEQUENTIAL(ctx, stage(ctx, 1, 8), stage(ctx, 8, 16), tg_nn_adaptive_avg_pool(ctx, TG_DIMS(1)),
-                                    tg_nn_flatten(ctx), tg_nn_dropout(ctx, 0.1), tg_nn_linear(ctx, 16, CLASSES, NULL));
-    trainer self = {model, tg_sgd(model, TG_OPTIMIZER(.learning_rate = 0.05, .momentum = 0.9, .nesterov = true))};
-    tg_schedule *schedule = tg_step_lr(self.sgd, 1, 0.5);
+    tg_layer *model = TG_SEQUENTIAL(ctx, stage(ctx, 1, 8), stage(ctx, 8, 16),
+                                    tg_nn_adaptive_avg_pool(ctx, TG_POOL(.output = TG_DIMS(1))), tg_nn_flatten(ctx),
+                                    tg_nn_dropout(ctx, 0.1), tg_nn_linear(ctx, 16, CLASSES, NULL));
+    trainer self = {
+        model, tg_sgd(model, TG_OPTIMIZER(.learning_rate = TG_SET(0.05), .momentum = TG_SET(0.9), .nesterov = true))};
+    tg_schedule *schedule = tg_lr_step(self.sgd, 1, 0.5);
     tg_step *step = tg_step_create(ctx, train_step, &self);
     tg_metrics *curves = tg_metrics_create(ctx);
 
     double score = 0;
     for (int epoch = 1; epoch <= args.epochs && tg_error_status(ctx) == TG_OK; epoch++) {
-        tg_progress *bar = tg_progress_begin(ctx, stdout, tg_dataset_length(seen), "epoch %d", epoch);
+        tg_progress *bar = tg_progress_begin(ctx, stdout, tg_dataset_sample_count(seen), "epoch %d", epoch);
         for (tg_batch batch; tg_loader_next(train, &batch);) {
             tg_scope scope = tg_scope_begin(ctx);
             tg_tensor loss = tg_step_run(step, (tg_tensor[]){tg_batch_inputs(batch), tg_batch_targets(batch)}, 2);

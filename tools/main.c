@@ -1,6 +1,5 @@
 /* The tapegrad tool: reads the command line, makes the context and runs a command. */
 #include "commands.h"
-#include <errno.h>
 #include <getopt.h>
 #include <limits.h>
 #include <stdarg.h>

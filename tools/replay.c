@@ -1,5 +1,6 @@
 #include "commands.h"
-#include "io/utf8.h"
+#include "common/status.h"
+#include "common/utf8.h"
 #include <errno.h>
 #include <limits.h>
 #include <search.h>
@@ -62,7 +63,7 @@ static double replay_file(tg_context *context, const char *path, const char *res
         tg_tape_file_replay(file, &replay, NULL);
         seconds[i] = replay.seconds;
         if (i + 1 == repeats)
-            tg_safetensors_save(context, result_path, replay.results, replay.count, NULL);
+            tg_safetensors_save(context, replay.results, replay.count, result_path, NULL);
         tg_scope_end(scope);
     }
     double median = 0;
@@ -130,7 +131,7 @@ int replay_command(tg_context *context, const command_line *line) {
             report(line, path, NULL, milliseconds);
             continue;
         }
-        char error[2048];
+        char error[TGI_ERROR_SIZE];
         const char *cause = without_path(tg_error(context), path);
         const char *saving = without_path(cause, result_path);
         snprintf(error, sizeof error, "%s%s", saving == cause ? "" : "the result file: ", saving);

@@ -1,5 +1,6 @@
 #include "commands.h"
-#include "io/shortest.h"
+#include "common/shortest.h"
+#include "common/status.h"
 #include <inttypes.h>
 
 /* What running a node showed. */
@@ -73,7 +74,7 @@ static void draw_node(size_t index, const tg_tape_node *node, const outcome *res
 static void print_nodes(const tg_tape_file *tape, outcome *outcomes, bool dot) {
     if (dot)
         puts("digraph tape {\n  ordering=in;\n  node [shape=box, style=filled, fontname=\"sans-serif\"];");
-    for (size_t i = 0; i < tg_tape_file_length(tape); i++) {
+    for (size_t i = 0; i < tg_tape_file_node_count(tape); i++) {
         tg_tape_node node;
         if (tg_tape_file_describe(tape, i, &node) != TG_OK)
             break;
@@ -87,18 +88,15 @@ static void print_nodes(const tg_tape_file *tape, outcome *outcomes, bool dot) {
 
 int show_command(tg_context *context, const command_line *line) {
     tg_tape_file *tape = tg_tape_file_open(context, line->files[0]);
-    outcome *outcomes = tg_allocate(context, tg_tape_file_length(tape), sizeof *outcomes);
+    outcome *outcomes = tg_allocate(context, tg_tape_file_node_count(tape), sizeof *outcomes);
     if (tape && outcomes) {
         /* A tape that fails is the one most worth seeing, so its error waits until the nodes are printed. */
         tg_replay replay;
-        tg_status status = tg_tape_file_replay(
-            tape, &replay, TG_REPLAY(.forward_only = true, .observe = note_outcome, .user = outcomes));
-        char error[1024];
-        snprintf(error, sizeof error, "%s", tg_error(context));
-        tg_clear_error(context);
+        tg_tape_file_replay(tape, &replay, TG_REPLAY(.forward_only = true, .observe = note_outcome, .user = outcomes));
+        tgi_error error = tgi_take_error(context);
         print_nodes(tape, outcomes, line->dot);
-        if (status != TG_OK)
-            tg_fail(context, status, "%s", error);
+        if (error.status != TG_OK)
+            tg_fail(context, error.status, "%s", error.message);
     }
     tg_free(outcomes);
     tg_tape_file_close(tape);

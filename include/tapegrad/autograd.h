@@ -17,6 +17,9 @@ TG_API tg_tensor tg_set_requires_grad(tg_tensor leaf, bool requires_grad);
 /** Whether backward can reach the tensor. */
 TG_API bool tg_requires_grad(tg_tensor tensor);
 
+/** Whether the tensor is live and has no history, so that it can be written in place and be a parameter. */
+TG_API bool tg_is_leaf(tg_tensor tensor);
+
 /** Switches recording for backward on or off until the innermost scope ends. Returns the previous setting. */
 TG_API bool tg_set_grad_enabled(tg_context *context, bool enabled);
 
@@ -64,7 +67,7 @@ TG_API void tg_zero_grad(tg_tensor leaf);
 /** What the callbacks of a user's op see. They run without recording, in a scope of their own. */
 typedef struct tg_op_call {
     tg_context *context;                    /**< Where the op runs. */
-    void *state;                            /**< From the op's definition. */
+    void *user;                             /**< From the op's definition. */
     size_t input_count;                     /**< The length of `inputs`. */
     tg_tensor inputs[TG_MAX_OP_TENSORS];    /**< The op's inputs. */
     bool needs_grad[TG_MAX_OP_TENSORS];     /**< Which inputs need a gradient. */
@@ -80,21 +83,21 @@ typedef struct tg_op_definition {
     const char *name;                       /**< For messages, profiles and drawings. It is copied. */
     tg_tensor (*forward)(tg_op_call *call); /**< Returns the result. */
     void (*backward)(tg_op_call *call);     /**< Fills `call->gradients`, in the inputs' shapes and dtypes. */
-    void *state;                            /**< Passed to the callbacks. */
-    void (*destroy)(void *state);           /**< Optional; runs when the context is freed. */
+    void *user;                             /**< Passed to the callbacks. */
+    void (*destroy)(void *user);            /**< Optional; runs in tg_context_destroy(), or if the op is refused. */
 } tg_op_definition;
 
 /** Builds a tg_op_definition in place. */
-#define TG_OP(...) TG_OPTIONS(tg_op_definition, __VA_ARGS__)
+#define TG_OP_DEFINITION(...) TG_OPTIONS(tg_op_definition, __VA_ARGS__)
 
 /** A user's op. Its context owns it. */
 typedef struct tg_user_op tg_user_op;
 
 /** Registers an op, or returns NULL with an error raised. */
-TG_API const tg_user_op *tg_register_op(tg_context *context, const tg_op_definition *definition);
+TG_API const tg_user_op *tg_user_op_register(tg_context *context, const tg_op_definition *definition);
 
 /** Runs a user's op on one to TG_MAX_OP_TENSORS inputs, and records it as one node. */
-TG_API tg_tensor tg_call_op(const tg_user_op *op, const tg_tensor *inputs, size_t count);
+TG_API tg_tensor tg_user_op_apply(const tg_user_op *op, const tg_tensor *inputs, size_t count);
 
 /** A function of tensors: a training step, or what tg_gradcheck() checks. */
 typedef tg_tensor (*tg_function)(void *user, const tg_tensor *inputs);

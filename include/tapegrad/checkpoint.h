@@ -13,9 +13,9 @@
 TG_BEGIN_DECLARATIONS
 
 /** Saves a model's parameters and buffers under the names and in the layouts of PyTorch's `state_dict()`. */
-TG_API tg_status tg_save_weights(const tg_layer *model, const char *path);
+TG_API tg_status tg_weights_save(const tg_layer *model, const char *path);
 
-/** Options of tg_load_weights(). */
+/** Options of tg_weights_load(). */
 typedef struct tg_weights_options {
     size_t size;           /**< `sizeof(tg_weights_options)`. */
     const char *prefix;    /**< Reads only the tensors whose names start with this, such as "encoder.", without it. */
@@ -31,7 +31,7 @@ typedef struct tg_weights_options {
  * Loads a weight file, or the model in a checkpoint, converting between floating-point types. Its error lists the
  * missing, unexpected and mis-shaped tensors. A file that fits none of the model's tensors is always refused.
  */
-TG_API tg_status tg_load_weights(tg_layer *model, const char *path, const tg_weights_options *options);
+TG_API tg_status tg_weights_load(tg_layer *model, const char *path, const tg_weights_options *options);
 
 /** The version of the checkpoints that this library writes and reads. */
 #define TG_CHECKPOINT_VERSION 1
@@ -52,10 +52,10 @@ typedef struct tg_checkpoint {
 #define TG_CHECKPOINT(...) TG_OPTIONS(tg_checkpoint, __VA_ARGS__)
 
 /** Saves all that a run needs to go on bit for bit. Gradients are not saved, so call it after an optimizer's step. */
-TG_API tg_status tg_save_checkpoint(const tg_checkpoint *checkpoint, const char *path);
+TG_API tg_status tg_checkpoint_save(const tg_checkpoint *checkpoint, const char *path);
 
 /** Restores a checkpoint into objects that were built as the saved ones were. */
-TG_API tg_status tg_load_checkpoint(const tg_checkpoint *checkpoint, const char *path);
+TG_API tg_status tg_checkpoint_load(const tg_checkpoint *checkpoint, const char *path);
 
 TG_END_DECLARATIONS
 

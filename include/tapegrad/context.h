@@ -43,7 +43,10 @@ typedef struct tg_context_options {
  */
 TG_API tg_context *tg_context_create(const tg_context_options *options);
 
-/** Releases every tensor. The context's memory is freed once no tensor that tg_retain() holds is left. */
+/**
+ * Releases every tensor. The context's memory is freed with the last of its objects, its blocks of tg_allocate() and
+ * the tensors that tg_retain() holds, so they may be destroyed in any order.
+ */
 TG_API void tg_context_destroy(tg_context *context);
 
 /** "cpu" or "cuda". */
@@ -71,10 +74,10 @@ typedef struct tg_key_state {
 } tg_key_state;
 
 /** The state behind tg_next_key(), which a checkpoint holds. */
-TG_API tg_key_state tg_get_key_state(const tg_context *context);
+TG_API tg_key_state tg_context_key_state(const tg_context *context);
 
 /** Makes tg_next_key() go on from a state. `{seed, 0}` starts anew, as `torch.manual_seed()` does. */
-TG_API void tg_set_key_state(tg_context *context, tg_key_state state);
+TG_API void tg_context_set_key_state(tg_context *context, tg_key_state state);
 
 /** Child number `index` of a key: an independent stream. */
 TG_API tg_key tg_derive_key(tg_key key, uint64_t index);

@@ -79,14 +79,17 @@ typedef struct tg_array {
 /** Builds a tg_array in place: `TG_ARRAY(TG_STORED_F32, TG_DIMS(1000, 3, 64), signals)`. */
 #define TG_ARRAY(...) (&(tg_array){__VA_ARGS__})
 
-/** Arrays in memory, which are not copied and must outlive the data set. `targets` may be NULL. */
+/**
+ * Arrays in memory. Their elements are not copied, and must outlive the data set and its loaders, splits and slices.
+ * `targets` may be NULL.
+ */
 TG_API tg_dataset *tg_dataset_arrays(tg_context *context, const tg_array *inputs, const tg_array *targets,
                                      const tg_dataset_options *options);
 
 /** The definition of a user's data set. */
 typedef struct tg_dataset_definition {
     size_t size;                /**< `sizeof(tg_dataset_definition)`. */
-    size_t length;              /**< The number of samples. */
+    size_t sample_count;        /**< The number of samples. */
     tg_stored_type input_type;  /**< The type of an input. */
     tg_dims input_shape;        /**< The shape of one input, channels first. */
     tg_stored_type target_type; /**< The type of a target. Set an integer type for classes. */
@@ -94,11 +97,13 @@ typedef struct tg_dataset_definition {
     bool no_targets;            /**< The samples have inputs only, and `read` gets NULL for the target. */
     /** Fills in sample `index`. It reports a failure by its status, with tg_fail() for a message of its own. */
     tg_status (*read)(void *user, size_t index, void *input, void *target);
-    void *user; /**< Passed to `read`. */
+    void *user; /**< Passed to the callbacks. */
+    /** Optional; runs when the data set and all its loaders, splits and slices are freed, or it cannot be created. */
+    void (*destroy)(void *user);
 } tg_dataset_definition;
 
 /** Builds a tg_dataset_definition in place. */
-#define TG_SAMPLES(...) TG_OPTIONS(tg_dataset_definition, __VA_ARGS__)
+#define TG_DATASET_DEFINITION(...) TG_OPTIONS(tg_dataset_definition, __VA_ARGS__)
 
 /** Samples that a callback gives as they are needed. */
 TG_API tg_dataset *tg_dataset_callback(tg_context *context, const tg_dataset_definition *definition);
@@ -124,7 +129,7 @@ TG_API tg_dataset *tg_dataset_slice(tg_dataset *dataset, size_t first, size_t co
 TG_API void tg_dataset_destroy(tg_dataset *dataset);
 
 /** The number of samples. */
-TG_API size_t tg_dataset_length(const tg_dataset *dataset);
+TG_API size_t tg_dataset_sample_count(const tg_dataset *dataset);
 
 /** The number of classes: those with names, or else one more than the largest stored integer target; 0 if unknown. */
 TG_API size_t tg_dataset_class_count(const tg_dataset *dataset);

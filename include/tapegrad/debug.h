@@ -9,8 +9,11 @@
 
 TG_BEGIN_DECLARATIONS
 
-/** In anomaly mode, the first op whose forward or backward gives a NaN or an infinity raises an error. It is slow. */
-TG_API void tg_set_anomaly_mode(tg_context *context, bool enabled);
+/**
+ * In anomaly mode, the first op whose forward or backward gives a NaN or an infinity raises an error. It is slow.
+ * Returns the previous setting.
+ */
+TG_API bool tg_set_anomaly_mode(tg_context *context, bool enabled);
 
 /** Options of tg_gradcheck(). */
 typedef struct tg_gradcheck_options {
@@ -31,7 +34,7 @@ TG_API tg_status tg_gradcheck(tg_function function, void *user, const tg_tensor 
                               const tg_gradcheck_options *options);
 
 /** Writes the graph behind a tensor in Graphviz's DOT language. */
-TG_API tg_status tg_write_dot(tg_tensor root, FILE *stream);
+TG_API tg_status tg_print_dot(tg_tensor root, FILE *stream);
 
 /** Starts timing each op's forward and backward, from zero. On CUDA this waits for the device after every op. */
 TG_API tg_status tg_profile_begin(tg_context *context);

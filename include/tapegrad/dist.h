@@ -90,14 +90,14 @@ TG_API double tg_dist_mean(tg_dist *dist, double mean, size_t samples);
 /** A new tensor without history: the sum of the ranks' tensors, which have one dtype and shape. */
 TG_API tg_tensor tg_dist_sum_tensor(tg_dist *dist, tg_tensor tensor);
 
-/** tg_save_checkpoint() on rank 0, unless some rank has an error. All ranks wait for it and get its outcome. */
-TG_API tg_status tg_dist_save_checkpoint(tg_dist *dist, const tg_checkpoint *checkpoint, const char *path);
+/** tg_checkpoint_save() on rank 0, unless some rank has an error. All ranks wait for it and get its outcome. */
+TG_API tg_status tg_dist_checkpoint_save(tg_dist *dist, const tg_checkpoint *checkpoint, const char *path);
 
 /**
- * tg_load_checkpoint() on rank 0, which sends the state to the others, so only its host needs the file. The run that
+ * tg_checkpoint_load() on rank 0, which sends the state to the others, so only its host needs the file. The run that
  * saved it may have had any number of ranks.
  */
-TG_API tg_status tg_dist_load_checkpoint(tg_dist *dist, const tg_checkpoint *checkpoint, const char *path);
+TG_API tg_status tg_dist_checkpoint_load(tg_dist *dist, const tg_checkpoint *checkpoint, const char *path);
 
 TG_END_DECLARATIONS
 

@@ -73,6 +73,9 @@ TG_API int32_t tg_flat_release(tg_context *context, uint64_t buffer);
 /** The ID of an op, such as "conv". IDs never change. An unknown name gives TG_ERROR_ARGUMENT. */
 TG_API int32_t tg_flat_op_id(const char *name, uint32_t *op);
 
+/** The name of an op ID, which lasts for good. An unknown ID gives TG_ERROR_ARGUMENT. */
+TG_API int32_t tg_flat_op_name(uint32_t op, const char **name);
+
 /** The ID of one of an op's attributes, such as "stride". IDs count from 0 in each op, and never change. */
 TG_API int32_t tg_flat_attribute_id(uint32_t op, const char *name, uint32_t *attribute);
 
@@ -180,10 +183,10 @@ TG_API int32_t tg_flat_apply(tg_context *context, uint32_t op, const uint64_t *i
 TG_API int32_t tg_flat_backward(tg_context *context, uint64_t root, uint64_t cotangent, uint32_t keep_graph);
 
 /** A copy of what a leaf has collected, or zeros if no backward has reached it. */
-TG_API int32_t tg_flat_gradient(tg_context *context, uint64_t leaf, uint64_t *gradient);
+TG_API int32_t tg_flat_grad(tg_context *context, uint64_t leaf, uint64_t *gradient);
 
 /** Drops what a leaf has collected. */
-TG_API int32_t tg_flat_zero_gradient(tg_context *context, uint64_t leaf);
+TG_API int32_t tg_flat_zero_grad(tg_context *context, uint64_t leaf);
 
 /** Starts a readable record of every tg_flat_apply(). One runs at a time. */
 TG_API int32_t tg_flat_record_begin(tg_context *context);

@@ -44,12 +44,12 @@ typedef struct tg_layer_definition {
     const char *type; /**< For summaries; "Layer" by default. It is copied. */
     /** Runs in a scope of its own. Without it the layer only holds children and tensors. */
     tg_tensor (*forward)(tg_layer *self, tg_tensor x);
-    void *state;                  /**< What tg_layer_state() returns. */
-    void (*destroy)(void *state); /**< Optional; runs when the layer is freed, or cannot be created. */
+    void *user;                  /**< What tg_layer_user() returns. */
+    void (*destroy)(void *user); /**< Optional; runs when the layer is freed, or cannot be created. */
 } tg_layer_definition;
 
 /** Builds a tg_layer_definition in place. */
-#define TG_LAYER(...) TG_OPTIONS(tg_layer_definition, __VA_ARGS__)
+#define TG_LAYER_DEFINITION(...) TG_OPTIONS(tg_layer_definition, __VA_ARGS__)
 
 /** Creates a user's layer, in training mode, with no children and no tensors. */
 TG_API tg_layer *tg_layer_create(tg_context *context, const tg_layer_definition *definition);
@@ -91,8 +91,8 @@ TG_API const char *tg_layer_type(const tg_layer *layer);
 /** The context that the layer lives in. */
 TG_API tg_context *tg_layer_context(const tg_layer *layer);
 
-/** The `state` of a user's layer, or NULL. */
-TG_API void *tg_layer_state(const tg_layer *layer);
+/** The `user` pointer of a user's layer, or NULL. */
+TG_API void *tg_layer_user(const tg_layer *layer);
 
 /** Puts the layer and all below it in training mode. */
 TG_API void tg_layer_train(tg_layer *layer);
@@ -120,7 +120,7 @@ TG_API tg_status tg_layer_to(tg_layer *layer, tg_dtype dtype);
 
 /**
  * Mixed precision: the layer and all below it compute in TG_F16 or TG_BF16, while its parameters, their gradients
- * and its result stay f32. TG_F32 switches that off.
+ * and its result stay f32. TG_F32 switches that off, also for one part of a model, such as its head.
  */
 TG_API tg_status tg_layer_autocast(tg_layer *layer, tg_dtype dtype);
 

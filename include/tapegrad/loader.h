@@ -11,14 +11,14 @@
 
 TG_BEGIN_DECLARATIONS
 
-/** One value for all channels, or one for each. */
+/** One value for all channels, or one for each. As with tg_dims, entries without a count are refused. */
 typedef struct tg_per_channel {
-    int count;    /**< The number of entries. */
     double at[8]; /**< The entries. */
+    int count;    /**< The number of entries. */
 } tg_per_channel;
 
 /** A list of one to eight values: `TG_PER_CHANNEL(0.485, 0.456, 0.406)`. */
-#define TG_PER_CHANNEL(...) TG_LITERAL(tg_per_channel, TG_COUNT_ARGUMENTS(__VA_ARGS__), {__VA_ARGS__})
+#define TG_PER_CHANNEL(...) TG_LITERAL(tg_per_channel, {__VA_ARGS__}, TG_COUNT_ARGUMENTS(__VA_ARGS__))
 
 /** The function behind TG_PER_CHANNEL(). */
 TG_API tg_per_channel tg_per_channel_of(const double *entries, int count);

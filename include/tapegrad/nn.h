@@ -102,11 +102,11 @@ TG_API tg_layer *tg_nn_smooth_max_pool(tg_context *context, double beta, const t
 /** tg_lp_pool(). */
 TG_API tg_layer *tg_nn_lp_pool(tg_context *context, double p, const tg_pool_options *options);
 
-/** tg_adaptive_avg_pool() to the given spatial size: TG_DIMS(1, 1) averages each channel of an image. */
-TG_API tg_layer *tg_nn_adaptive_avg_pool(tg_context *context, tg_dims output);
+/** tg_adaptive_avg_pool(): `TG_POOL(.output = TG_DIMS(1, 1))` averages each channel of an image. */
+TG_API tg_layer *tg_nn_adaptive_avg_pool(tg_context *context, const tg_pool_options *options);
 
-/** tg_adaptive_max_pool() to the given spatial size. */
-TG_API tg_layer *tg_nn_adaptive_max_pool(tg_context *context, tg_dims output);
+/** tg_adaptive_max_pool(). */
+TG_API tg_layer *tg_nn_adaptive_max_pool(tg_context *context, const tg_pool_options *options);
 
 /** tg_fractional_max_pool(), whose windows move with each call in training mode and rest in eval mode. */
 TG_API tg_layer *tg_nn_fractional_max_pool(tg_context *context, const tg_pool_options *options);

@@ -21,13 +21,13 @@ typedef struct tg_optimizer tg_optimizer;
  */
 typedef struct tg_optimizer_options {
     size_t size;                 /**< `sizeof(tg_optimizer_options)`. */
-    double learning_rate;        /**< 0.01 by default for RMSprop, and 0.001 for the others. */
+    tg_optional learning_rate;   /**< 0.01 by default for RMSprop, and 0.001 for the others. */
     tg_optional weight_decay;    /**< 0.01 by default for AdamW, and 0 for the others. */
-    double momentum;             /**< For SGD and RMSprop. */
+    tg_optional momentum;        /**< For SGD and RMSprop. Set it, even to 0, to be able to change it later. */
     tg_optional beta1;           /**< For Adam and AdamW; 0.9 by default. */
-    double beta2;                /**< For Adam and AdamW; 0.999 by default. */
-    double alpha;                /**< For RMSprop; 0.99 by default. */
-    double eps;                  /**< For Adam, AdamW and RMSprop; 1e-8 by default. */
+    tg_optional beta2;           /**< For Adam and AdamW; 0.999 by default. */
+    tg_optional alpha;           /**< For RMSprop; 0.99 by default. */
+    tg_optional eps;             /**< For Adam, AdamW and RMSprop; 1e-8 by default. */
     bool nesterov;               /**< For SGD with momentum. Not for a group. */
     double loss_scale;           /**< Starts loss scaling at this factor, usually 65536. Not for a group. */
     int64_t loss_scale_interval; /**< The steps without overflow after which the factor doubles; 2000 by default. */
@@ -59,7 +59,7 @@ TG_API tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor
 TG_API tg_status tg_optimizer_add_layer(tg_optimizer *optimizer, const tg_layer *layer,
                                         const tg_optimizer_options *options);
 
-/** Frees an optimizer and its state, or nothing for NULL. */
+/** Frees an optimizer and its state, or nothing for NULL. A schedule of it keeps it until that is freed too. */
 TG_API void tg_optimizer_destroy(tg_optimizer *optimizer);
 
 /** Drops the parameters' gradients. Leave it out between batches to accumulate theirs. */
@@ -75,10 +75,11 @@ TG_API tg_context *tg_optimizer_context(const tg_optimizer *optimizer);
 TG_API size_t tg_optimizer_group_count(const tg_optimizer *optimizer);
 
 /** One setting of a group, or NaN with an error raised. */
-TG_API double tg_optimizer_get(const tg_optimizer *optimizer, size_t group, tg_update_setting setting);
+TG_API double tg_optimizer_setting(const tg_optimizer *optimizer, size_t group, tg_update_setting setting);
 
 /** Changes one setting of a group. */
-TG_API tg_status tg_optimizer_set(tg_optimizer *optimizer, size_t group, tg_update_setting setting, double value);
+TG_API tg_status tg_optimizer_set_setting(tg_optimizer *optimizer, size_t group, tg_update_setting setting,
+                                          double value);
 
 /** The settings, step counts, moments, master weights and loss scale, or NULL with an error raised. */
 TG_API tg_state_dict *tg_optimizer_state_dict(const tg_optimizer *optimizer);
@@ -94,7 +95,7 @@ TG_API tg_status tg_clip_grad_value(tg_optimizer *optimizer, double bound);
  * allows for the factor and the step divides it out. A step whose gradients overflowed changes no parameter, and
  * halves the factor. Without the option `loss_scale` this returns the loss.
  */
-TG_API tg_tensor tg_scale_loss(const tg_optimizer *optimizer, tg_tensor loss);
+TG_API tg_tensor tg_optimizer_scale_loss(const tg_optimizer *optimizer, tg_tensor loss);
 
 /** The present loss scale: 1 without scaling, and NaN with an error raised. */
 TG_API double tg_optimizer_loss_scale(const tg_optimizer *optimizer);

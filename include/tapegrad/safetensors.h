@@ -34,8 +34,8 @@ typedef struct tg_safetensors_options {
 #define TG_SAFETENSORS(...) TG_OPTIONS(tg_safetensors_options, __VA_ARGS__)
 
 /** Saves `count` tensors with distinct names. It is atomic: a kill or a full disk leaves the previous file whole. */
-TG_API tg_status tg_safetensors_save(tg_context *context, const char *path, const tg_named_tensor *tensors,
-                                     size_t count, const tg_safetensors_options *options);
+TG_API tg_status tg_safetensors_save(tg_context *context, const tg_named_tensor *tensors, size_t count,
+                                     const char *path, const tg_safetensors_options *options);
 
 /** An open safetensors file. Only its header is in memory. */
 typedef struct tg_safetensors tg_safetensors;

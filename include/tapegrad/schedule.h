@@ -15,12 +15,12 @@ TG_BEGIN_DECLARATIONS
 typedef struct tg_schedule tg_schedule;
 
 /** Multiplies the rate by `gamma` every `period` steps, as `StepLR`. */
-TG_API tg_schedule *tg_step_lr(tg_optimizer *optimizer, int64_t period, double gamma);
+TG_API tg_schedule *tg_lr_step(tg_optimizer *optimizer, int64_t period, double gamma);
 
 /** Lowers the rate to `final_rate` along half a cosine of `total_steps`, as `CosineAnnealingLR`, and keeps it there. */
-TG_API tg_schedule *tg_cosine_lr(tg_optimizer *optimizer, int64_t total_steps, double final_rate);
+TG_API tg_schedule *tg_lr_cosine(tg_optimizer *optimizer, int64_t total_steps, double final_rate);
 
-/** Options of tg_one_cycle_lr(). */
+/** Options of tg_lr_one_cycle(). */
 typedef struct tg_one_cycle_options {
     size_t size;                /**< `sizeof(tg_one_cycle_options)`. */
     tg_optional rise;           /**< The share of the steps in which the rate rises; 0.3 by default. */
@@ -36,10 +36,10 @@ typedef struct tg_one_cycle_options {
 #define TG_ONE_CYCLE(...) TG_OPTIONS(tg_one_cycle_options, __VA_ARGS__)
 
 /** Rises to the optimizer's rate and falls far below it in `total_steps`, as `OneCycleLR`, and stays there. */
-TG_API tg_schedule *tg_one_cycle_lr(tg_optimizer *optimizer, int64_t total_steps, const tg_one_cycle_options *options);
+TG_API tg_schedule *tg_lr_one_cycle(tg_optimizer *optimizer, int64_t total_steps, const tg_one_cycle_options *options);
 
 /** Multiplies the first rate by a function of the number of steps so far, as `LambdaLR`. */
-TG_API tg_schedule *tg_lambda_lr(tg_optimizer *optimizer, double (*factor)(void *user, int64_t step), void *user);
+TG_API tg_schedule *tg_lr_lambda(tg_optimizer *optimizer, double (*factor)(void *user, int64_t step), void *user);
 
 /** Moves on by one step: call it after each batch or each epoch, outside any captured step. */
 TG_API tg_status tg_schedule_step(tg_schedule *schedule);

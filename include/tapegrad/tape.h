@@ -63,7 +63,7 @@ TG_API void tg_tape_destroy(tg_tape *tape);
 TG_API tg_context *tg_tape_context(const tg_tape *tape);
 
 /** The number of nodes. */
-TG_API size_t tg_tape_length(const tg_tape *tape);
+TG_API size_t tg_tape_node_count(const tg_tape *tape);
 
 /** One node of a tape. Its pointers live as long as the tape. */
 typedef struct tg_tape_node {
@@ -82,7 +82,7 @@ typedef struct tg_tape_node {
 TG_API tg_status tg_tape_describe(const tg_tape *tape, size_t index, tg_tape_node *node);
 
 /** A new tensor with the value that leaf `index` had when it was first used. */
-TG_API tg_tensor tg_tape_leaf(const tg_tape *tape, size_t index);
+TG_API tg_tensor tg_tape_node_value(const tg_tape *tape, size_t index);
 
 TG_END_DECLARATIONS
 

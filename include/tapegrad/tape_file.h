@@ -37,7 +37,7 @@ TG_API tg_tape_file *tg_tape_file_open(tg_context *context, const char *path);
 TG_API void tg_tape_file_close(tg_tape_file *file);
 
 /** The number of nodes. The last is the root. */
-TG_API size_t tg_tape_file_length(const tg_tape_file *file);
+TG_API size_t tg_tape_file_node_count(const tg_tape_file *file);
 
 /** Describes node `index`. A file holds `dtype`, `shape` and `requires_grad` for leaves only; a replay shows the rest.
  */

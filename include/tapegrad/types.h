@@ -1,9 +1,20 @@
 /** @file
  * The values that every other header uses: statuses, dtypes, handles, shapes and options.
  *
- * Options are structs passed by pointer, with NULL for the defaults. Each begins with its own size so that it can
- * grow, and an all-zero field always means the default. In C, build one in place: `TG_CONV(.groups = 2)`. In C++,
- * start from `tg_options<tg_conv_options>()`.
+ * These rules hold in all headers:
+ *
+ * - **Names.** A function of an object is `tg_OBJECT_VERB`, or `tg_OBJECT_NOUN` if it only asks. What PyTorch has as a
+ *   free function or a tensor's method has no object in its name. `save` and `load` take a path, and `print` a stream.
+ * - **Arguments.** The object or context comes first, then the inputs, a path or stream, the outputs, and the options.
+ *   An array's count follows it.
+ * - **Options** are structs passed by pointer, with NULL for the defaults. Each begins with its own size so that it can
+ *   grow, and an all-zero field always means the default. In C, build one in place with the macro of its name:
+ *   `TG_CONV(.groups = 2)`. In C++, start from `tg_options<tg_conv_options>()`.
+ * - **Ownership.** A new tensor belongs to the innermost scope. An object that is made or opened is the caller's to
+ *   destroy or close, until a layer takes it as a child. Arguments are not kept beyond the call unless the function
+ *   says so. A definition's `user` goes to its callbacks, and its `destroy` runs once, also if the object is refused.
+ * - **Failure.** A call that cannot make its object raises an error and returns NULL. Every function accepts that
+ *   NULL and does nothing; one that returns a status returns TG_ERROR_HANDLE, and the context holds the cause.
  */
 #ifndef TAPEGRAD_TYPES_H
 #define TAPEGRAD_TYPES_H
@@ -47,7 +58,7 @@ TG_BEGIN_DECLARATIONS
 typedef enum tg_status {
     TG_OK = 0,
     TG_ERROR_ARGUMENT = 1,  /**< A shape, dtype, option or value that the call refuses. */
-    TG_ERROR_HANDLE = 2,    /**< A released, poisoned or foreign tensor. */
+    TG_ERROR_HANDLE = 2,    /**< A released, poisoned or foreign tensor, or NULL for an object. */
     TG_ERROR_STATE = 3,     /**< A call that is not valid now, such as backward over a freed graph. */
     TG_ERROR_MEMORY = 4,    /**< Out of memory on the host or the device, or over the context's limit. */
     TG_ERROR_DEVICE = 5,    /**< The device is unavailable, failed, or returned a bad output. */
@@ -74,26 +85,29 @@ typedef struct tg_tensor {
 /** The most axes that a tensor has. */
 #define TG_MAX_RANK 8
 
-/** A shape, a list of axes, or an option with one entry per axis. */
+/**
+ * A shape, a list of axes, or an option with one entry per axis. C compiles `.padding = 1` and `.padding = {1, 1}` as
+ * entries without a count, and the call refuses them: write `.padding = TG_DIMS(1)`.
+ */
 typedef struct tg_dims {
-    int count;               /**< The number of entries. */
     int64_t at[TG_MAX_RANK]; /**< The entries. */
+    int count;               /**< The number of entries. */
 } tg_dims;
 
 /** A list of one to eight entries: `TG_DIMS(64, 1, 28, 28)`. */
-#define TG_DIMS(...) TG_LITERAL(tg_dims, TG_COUNT_ARGUMENTS(__VA_ARGS__), {__VA_ARGS__})
+#define TG_DIMS(...) TG_LITERAL(tg_dims, {__VA_ARGS__}, TG_COUNT_ARGUMENTS(__VA_ARGS__))
 
 /** The empty list: a scalar's shape, or "all axes". */
-#define TG_NO_DIMS TG_LITERAL(tg_dims, 0, {0})
+#define TG_NO_DIMS TG_LITERAL(tg_dims, {0}, 0)
 
-/** A numeric option for which zero differs from the default. */
+/** A numeric option for which zero differs from the default. Write it with TG_SET(). */
 typedef struct tg_optional {
-    bool set;     /**< False takes the default. */
-    double value; /**< The value, if set. */
+    double value; /**< Any but 0 counts without `set` too, because C compiles `.momentum = 0.9` to that. */
+    bool set;     /**< Makes a `value` of 0 count. */
 } tg_optional;
 
 /** A set tg_optional: `.momentum = TG_SET(0)`. */
-#define TG_SET(value) TG_LITERAL(tg_optional, true, (double)(value))
+#define TG_SET(value) TG_LITERAL(tg_optional, (double)(value), true)
 
 /** Selects a random stream. Element i of a random tensor depends on its key and on i alone. */
 typedef uint64_t tg_key;

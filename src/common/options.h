@@ -4,6 +4,8 @@
 
 #include <string.h>
 #include <tapegrad/context.h>
+#include <tapegrad/linear.h>
+#include <tapegrad/pool.h>
 
 #define TGI_LARGEST_OPTIONS 4096
 
@@ -20,6 +22,7 @@ static inline bool tgi_read_options(tg_context *context, const char *caller, voi
                 size);
         return false;
     }
+    memcpy(ours, given, size < our_size ? size : our_size);
     for (size_t i = our_size; i < size; i++) {
         if (((const unsigned char *)given)[i]) {
             tg_fail(context, TG_ERROR_ARGUMENT, "%s: an option is set that tapegrad %s does not know", caller,
@@ -27,10 +30,37 @@ static inline bool tgi_read_options(tg_context *context, const char *caller, voi
             return false;
         }
     }
-    memcpy(ours, given, size < our_size ? size : our_size);
     return true;
 }
 
-static inline double tgi_value_or(tg_optional option, double fallback) { return option.set ? option.value : fallback; }
+static inline bool tgi_is_set(tg_optional option) { return option.set || option.value != 0; }
+
+static inline double tgi_value_or(tg_optional option, double fallback) {
+    return tgi_is_set(option) ? option.value : fallback;
+}
+
+/* Refuses `.padding = 1`, which C compiles, often with no warning, to entries without a count. */
+static inline void tgi_check_counted(tg_context *context, const char *caller, const char *name, const tg_dims *list) {
+    int64_t any = 0;
+    for (int i = 0; list->count == 0 && i < TG_MAX_RANK; i++)
+        any |= list->at[i];
+    if (any)
+        tg_fail(context, TG_ERROR_ARGUMENT, "%s: %s has entries but no count; write it with TG_DIMS()", caller, name);
+}
+
+static inline void tgi_check_conv_lists(tg_context *context, const char *caller, const tg_conv_options *options) {
+    tgi_check_counted(context, caller, "stride", &options->stride);
+    tgi_check_counted(context, caller, "padding", &options->padding);
+    tgi_check_counted(context, caller, "dilation", &options->dilation);
+    tgi_check_counted(context, caller, "output_padding", &options->output_padding);
+}
+
+static inline void tgi_check_pool_lists(tg_context *context, const char *caller, const tg_pool_options *options) {
+    tgi_check_counted(context, caller, "kernel", &options->kernel);
+    tgi_check_counted(context, caller, "stride", &options->stride);
+    tgi_check_counted(context, caller, "padding", &options->padding);
+    tgi_check_counted(context, caller, "dilation", &options->dilation);
+    tgi_check_counted(context, caller, "output", &options->output);
+}
 
 #endif

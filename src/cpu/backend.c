@@ -1,5 +1,5 @@
 /* The back-end interface on host memory. */
-#include "backend/float_state.h"
+#include "common/float_state.h"
 #include "cpu/cpu.h"
 #include <omp.h>
 #include <stdio.h>

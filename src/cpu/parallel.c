@@ -2,7 +2,7 @@
  * Each worker starts on a contiguous share of the items, which keeps its data in its cache from one kernel to the
  * next, and then helps with what is left of the others'. No result depends on who computes an item.
  */
-#include "backend/float_state.h"
+#include "common/float_state.h"
 #include "cpu/cpu.h"
 #include <omp.h>
 #include <stdatomic.h>

@@ -21,7 +21,7 @@ static bool start_mpi(tg_dist *dist) {
 
 static bool join(tg_dist *dist, tg_optional communicator) {
     MPI_Comm given = MPI_COMM_WORLD;
-    if (communicator.set)
+    if (tgi_is_set(communicator))
         given = communicator.value >= 0 && communicator.value <= INT_MAX ? MPI_Comm_f2c((MPI_Fint)communicator.value)
                                                                          : MPI_COMM_NULL;
     int joins_two_groups = 0;

@@ -26,7 +26,7 @@ struct tg_dist {
 
 static inline bool tgi_dist_ok(const tg_dist *dist) { return dist && tg_error_status(dist->context) == TG_OK; }
 static inline tg_status tgi_dist_status(const tg_dist *dist) {
-    return dist ? tg_error_status(dist->context) : TG_ERROR_STATE;
+    return dist ? tg_error_status(dist->context) : TG_ERROR_HANDLE;
 }
 
 /* The first entry that has the same handle, as tied weights do. */

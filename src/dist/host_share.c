@@ -14,7 +14,8 @@ static long number_in(const char *variable, long fallback) {
 
 /* OpenMP already counts only the cores that a launcher has bound the process to, but mpirun's sets may overlap. */
 static int share_of_threads(void) {
-    long processes = number_in("OMPI_COMM_WORLD_LOCAL_SIZE", 1);
+    /* Slurm lists every host, as in "4(x2),3", and the first has the most. */
+    long processes = number_in("OMPI_COMM_WORLD_LOCAL_SIZE", number_in("SLURM_STEP_TASKS_PER_NODE", 1));
     if (processes <= 1 || getenv("OMP_NUM_THREADS"))
         return 0;
     long share = sysconf(_SC_NPROCESSORS_ONLN) / processes;

@@ -5,13 +5,6 @@
 
 enum { ID, COUNT, VALUES };
 
-static int id_of(const tgi_op *op, const char *name) {
-    for (int id = 0; id < TG_MAX_ATTRIBUTES && op->fields[id].name; id++)
-        if (strcmp(op->fields[id].name, name) == 0)
-            return id;
-    return -1;
-}
-
 int32_t tg_flat_op_id(const char *name, uint32_t *op) {
     int id = tg_op_id(name);
     if (id < 0 || !op)
@@ -20,8 +13,15 @@ int32_t tg_flat_op_id(const char *name, uint32_t *op) {
     return TG_OK;
 }
 
+int32_t tg_flat_op_name(uint32_t op, const char **name) {
+    if (op >= (uint32_t)tg_op_count() || !name)
+        return TG_ERROR_ARGUMENT;
+    *name = tg_op_name((int)op);
+    return TG_OK;
+}
+
 int32_t tg_flat_attribute_id(uint32_t op, const char *name, uint32_t *attribute) {
-    int id = name && tgi_op_by_id(op) ? id_of(tgi_op_by_id(op), name) : -1;
+    int id = name && tgi_op_by_id(op) ? tgi_field_index(tgi_op_by_id(op), name) : -1;
     if (id < 0 || !attribute)
         return TG_ERROR_ARGUMENT;
     *attribute = (uint32_t)id;
@@ -87,21 +87,15 @@ bool tgi_flat_read_records(tg_context *context, const tgi_op *op, const int64_t 
 
 static int64_t value_of(const tgi_field *field, const tg_attribute *attribute) {
     int64_t value = attribute->integer;
-    if (attribute->kind == TG_ATTRIBUTE_REAL) {
+    if (attribute->kind == TG_ATTRIBUTE_REAL)
         memcpy(&value, &attribute->real, sizeof value);
-    } else if (attribute->kind == TG_ATTRIBUTE_WORD) {
-        int count;
-        const char *const *words = tgi_words_of(field->kind, &count);
-        for (value = 0; value < count && strcmp(words[value], attribute->word) != 0;)
-            value++;
-    }
-    return value;
+    return attribute->kind == TG_ATTRIBUTE_WORD ? tgi_word_index(field->kind, attribute->word) : value;
 }
 
 uint32_t tgi_flat_write_records(const tgi_op *op, const tg_attribute *attributes, size_t count, int64_t *words) {
     int64_t *record = words;
     for (const tg_attribute *each = attributes; each < attributes + count; each++) {
-        record[ID] = id_of(op, each->name);
+        record[ID] = tgi_field_index(op, each->name);
         tg_dims values =
             each->kind == TG_ATTRIBUTE_LIST ? each->list : TG_DIMS(value_of(&op->fields[record[ID]], each));
         record[COUNT] = values.count;

@@ -87,7 +87,8 @@ void tgi_flat_differentiate(const tgi_flat_request *request, tg_tensor *inputs, 
         if (tg_requires_grad(inputs[i]))
             leaves[leaf_count++] = inputs[i];
     }
-    context->grad_enabled = context->only_for_vjp = true;
+    context->grad_enabled = true;
+    context->only_for_vjp = !context->anomaly_mode; /* which reads the output */
     tg_tensor output = tgi_flat_run(request, inputs), *gradients = leaves + count;
     context->grad_enabled = context->only_for_vjp = false;
     bool differentiable = check_cotangent(cotangent, output) && tg_requires_grad(output);

@@ -49,7 +49,6 @@ int32_t tg_flat_vjp(tg_context *context, uint32_t op, const uint64_t *inputs, ui
         tgi_flat_differentiate(&request, handles, wanted, tgi_flat_require(context, cotangent, "the cotangent"));
     for (uint32_t i = 0; gradients && i < input_count; i++)
         tgi_flat_give(&call, handles ? handles[i] : TG_NONE, &gradients[i]);
-    if (handles)
-        tgi_give_back(context, handles);
+    tgi_give_back(context, handles);
     return tgi_flat_end(&call);
 }

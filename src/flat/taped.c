@@ -31,7 +31,7 @@ static tg_tensor require_leaf(tg_context *context, uint64_t id) {
     return tgi_failed(context) ? tg_poison(context) : leaf;
 }
 
-int32_t tg_flat_gradient(tg_context *context, uint64_t leaf, uint64_t *gradient) {
+int32_t tg_flat_grad(tg_context *context, uint64_t leaf, uint64_t *gradient) {
     tgi_flat_call call = tgi_flat_begin(context, "gradient");
     tgi_flat_check_pointer(context, gradient, "the place for the gradient");
     tg_tensor tensor = require_leaf(context, leaf);
@@ -40,7 +40,7 @@ int32_t tg_flat_gradient(tg_context *context, uint64_t leaf, uint64_t *gradient)
         &call, tg_has_grad(tensor) ? tg_copy_to(context, tg_grad(tensor)) : tg_full_like(tensor, 0), gradient);
 }
 
-int32_t tg_flat_zero_gradient(tg_context *context, uint64_t leaf) {
+int32_t tg_flat_zero_grad(tg_context *context, uint64_t leaf) {
     tgi_flat_call call = tgi_flat_begin(context, "zero_gradient");
     tg_zero_grad(require_leaf(context, leaf));
     return tgi_flat_end(&call);
@@ -63,7 +63,7 @@ int32_t tg_flat_record_end(tg_context *context, uint64_t root, tg_tape **tape, u
     if (tape)
         *tape = recorded;
     if (node_count)
-        *node_count = (uint32_t)tg_tape_length(recorded);
+        *node_count = (uint32_t)tg_tape_node_count(recorded);
     return tgi_flat_end(&call);
 }
 
@@ -127,6 +127,6 @@ int32_t tg_flat_node_attributes(const tg_tape *tape, uint32_t index, int64_t *at
 int32_t tg_flat_node_value(const tg_tape *tape, uint32_t index, uint64_t *buffer) {
     tgi_flat_call call = tgi_flat_begin(tg_tape_context(tape), "node_value");
     tgi_flat_check_pointer(call.context, buffer, "the place for the buffer");
-    tgi_flat_end_with(&call, tg_tape_leaf(tape, index), buffer);
+    tgi_flat_end_with(&call, tg_tape_node_value(tape, index), buffer);
     return status_of(tape);
 }

@@ -1,5 +1,6 @@
 /* Checkpoints: the state dicts of a run, each under a prefix, the context's keys and the loader's position. */
 #include "common/options.h"
+#include "common/status.h"
 #include "io/state_file.h"
 
 #include <errno.h>
@@ -54,8 +55,16 @@ static bool is_whole(const tg_state_dict *dict) {
     return whole;
 }
 
+static tg_context *context_of(const tg_checkpoint *parts) {
+    return parts->model       ? tg_layer_context(parts->model)
+           : parts->optimizer ? tg_optimizer_context(parts->optimizer)
+                              : tg_loader_context(parts->loader);
+}
+
 static void check_parts(const tg_checkpoint *parts, const char *caller) {
-    tg_context *context = tg_layer_context(parts->model);
+    tg_context *context = context_of(parts);
+    if (!parts->model)
+        tg_fail(context, TG_ERROR_HANDLE, "%s: the model is NULL", caller);
     for (size_t i = 0; i < parts->extra_count && tg_error_status(context) == TG_OK; i++)
         if (!parts->extras || !is_whole(parts->extras[i]))
             tg_fail(context, TG_ERROR_ARGUMENT, "%s: extra %zu is NULL or has an entry without a name", caller, i);
@@ -65,7 +74,7 @@ static void check_parts(const tg_checkpoint *parts, const char *caller) {
 }
 
 static bool gather(run_state *run, const char *caller, const tg_checkpoint *checkpoint, const char *path) {
-    tg_context *context = checkpoint ? tg_layer_context(checkpoint->model) : NULL;
+    tg_context *context = checkpoint ? context_of(checkpoint) : NULL;
     *run = (run_state){.state = {.context = context, .path = path, .is_checkpoint = true}};
     run->scope = tg_scope_begin(context);
     if (!context || !tgi_read_options(context, caller, &run->parts, sizeof run->parts, checkpoint))
@@ -81,7 +90,7 @@ static bool gather(run_state *run, const char *caller, const tg_checkpoint *chec
     add_section(run, TGI_MODEL_PREFIX, run->model = tg_layer_state_dict(run->parts.model));
     add_section(run, "optimizer.", run->optimizer = tg_optimizer_state_dict(run->parts.optimizer));
     add_section(run, "schedule.", run->schedule = tg_schedule_state_dict(run->parts.schedule));
-    tg_key_state keys = tg_get_key_state(context);
+    tg_key_state keys = tg_context_key_state(context);
     add_pair(run, &run->keys, "context.", "keys", (uint64_t[]){keys.seed, keys.drawn});
     if (run->parts.loader) {
         tg_position at = tg_loader_position(run->parts.loader);
@@ -102,12 +111,12 @@ static tg_status finish(run_state *run) {
     tg_free(run->schedule);
     tg_free(run->sections);
     tg_free(run->prefixes);
-    return run->state.context ? tg_error_status(run->state.context) : TG_ERROR_ARGUMENT;
+    return tgi_object_status(run->state.context);
 }
 
-tg_status tg_save_checkpoint(const tg_checkpoint *checkpoint, const char *path) {
+tg_status tg_checkpoint_save(const tg_checkpoint *checkpoint, const char *path) {
     run_state run;
-    if (gather(&run, "save_checkpoint", checkpoint, path))
+    if (gather(&run, "checkpoint_save", checkpoint, path))
         tgi_save_state(&run.state, (tg_metadata){TGI_CHECKPOINT_KEY, VERSION_TEXT});
     return finish(&run);
 }
@@ -131,17 +140,17 @@ static void restore(run_state *run) {
         return;
     const char *version = tg_safetensors_metadata(run->file, TGI_CHECKPOINT_KEY);
     if (!version)
-        tg_fail(context, TG_ERROR_FORMAT, "%s: this is no checkpoint; tg_load_weights() reads weight files", path);
+        tg_fail(context, TG_ERROR_FORMAT, "%s: this is no checkpoint; tg_weights_load() reads weight files", path);
     else if (strcmp(version, VERSION_TEXT) != 0)
         tg_fail(context, TG_ERROR_FORMAT, "%s: the checkpoint has version %.32s, and tapegrad %s reads version %s",
                 path, version, tg_version(), VERSION_TEXT);
     else if (tgi_load_state(&run->state, run->file, read_pairs, run) == TG_OK)
-        tg_set_key_state(context, (tg_key_state){run->loaded_keys[0], run->loaded_keys[1]});
+        tg_context_set_key_state(context, (tg_key_state){run->loaded_keys[0], run->loaded_keys[1]});
 }
 
-tg_status tg_load_checkpoint(const tg_checkpoint *checkpoint, const char *path) {
+tg_status tg_checkpoint_load(const tg_checkpoint *checkpoint, const char *path) {
     run_state run;
-    if (gather(&run, "load_checkpoint", checkpoint, path))
+    if (gather(&run, "checkpoint_load", checkpoint, path))
         restore(&run);
     return finish(&run);
 }

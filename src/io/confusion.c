@@ -1,7 +1,8 @@
+#include "common/status.h"
+#include "common/utf8.h"
 #include "io/file.h"
 #include "io/memory.h"
 #include "io/svg.h"
-#include "io/utf8.h"
 #include <inttypes.h>
 #include <math.h>
 #include <tapegrad/core.h>
@@ -87,14 +88,14 @@ static void add_in_scope(tg_confusion *confusion, tg_tensor predictions, tg_tens
 tg_status tg_confusion_add(tg_confusion *confusion, tg_tensor predictions, tg_tensor targets) {
     tg_context *context = confusion ? confusion->context : NULL;
     if (!confusion || tg_error_status(context) != TG_OK)
-        return tg_error_status(context);
+        return tgi_object_status(context);
     if (predictions.context != context || targets.context != context || !tg_is_valid(predictions) ||
         !tg_is_valid(targets))
         return tg_fail(context, TG_ERROR_HANDLE, "confusion_add: it needs two live tensors of the matrix's context");
     tg_scope scope = tg_no_grad_begin(context);
     add_in_scope(confusion, predictions, targets);
     tg_scope_end(scope);
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }
 
 uint64_t tg_confusion_at(const tg_confusion *confusion, size_t actual, size_t predicted) {
@@ -150,7 +151,7 @@ tg_status tg_confusion_print(const tg_confusion *confusion, FILE *stream) {
     static const char corner[] = "true \\ predicted";
     tg_context *context = confusion ? confusion->context : NULL;
     if (!confusion || !tgi_require(context, "confusion_print", "stream", stream))
-        return tg_error_status(context);
+        return tgi_object_status(context);
     size_t classes = confusion->class_count;
     int index_width = snprintf(NULL, 0, "%zu", classes - 1);
     int names = (int)fmax(name_width(confusion), (int)sizeof corner - 2 - index_width);
@@ -172,7 +173,7 @@ tg_status tg_confusion_print(const tg_confusion *confusion, FILE *stream) {
     }
     if (fflush(stream) != 0 || ferror(stream))
         tgi_system_error(context, "confusion_print", "write");
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }
 
 enum { MOST_CLASSES_WITH_COUNTS = 24, MOST_CLASSES_WITH_NAMES = 128, SMALL_CELL = 14, MARGIN = 44 };
@@ -251,6 +252,6 @@ static void draw_matrix(FILE *stream, const void *content) {
 tg_status tg_confusion_save_svg(const tg_confusion *confusion, const char *path) {
     tg_context *context = confusion ? confusion->context : NULL;
     if (!confusion || !tgi_require(context, "confusion_save_svg", "path", path))
-        return tg_error_status(context);
+        return tgi_object_status(context);
     return tgi_save_file(context, path, draw_matrix, confusion);
 }

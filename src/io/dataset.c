@@ -1,5 +1,6 @@
 /* Data sets of arrays and callbacks, and what is done with any data set. */
 #include "common/options.h"
+#include "common/status.h"
 #include "io/file.h"
 #include "io/samples.h"
 #include <math.h>
@@ -12,6 +13,8 @@ tg_dataset *tgi_dataset_new(tg_context *context) {
 }
 
 static void free_dataset(tg_dataset *dataset) {
+    if (dataset->samples.destroy)
+        dataset->samples.destroy(dataset->samples.user);
     tgi_texts_clear(&dataset->samples.image_paths);
     tgi_texts_clear(&dataset->samples.class_names);
     tg_free(dataset->samples.inputs.owned);
@@ -144,17 +147,22 @@ tg_dataset *tg_dataset_arrays(tg_context *context, const tg_array *inputs, const
 
 tg_dataset *tg_dataset_callback(tg_context *context, const tg_dataset_definition *definition) {
     tg_dataset_definition given;
-    if (!tgi_require(context, "dataset_callback", "definition", definition) ||
-        !tgi_read_options(context, "dataset_callback", &given, sizeof given, definition))
-        return NULL;
+    tgi_require(context, "dataset_callback", "definition", definition);
+    tgi_read_options(context, "dataset_callback", &given, sizeof given, definition);
+    tgi_check_counted(context, "dataset_callback", "input_shape", &given.input_shape);
+    tgi_check_counted(context, "dataset_callback", "target_shape", &given.target_shape);
     if (!given.read)
         tg_fail(context, TG_ERROR_ARGUMENT, "dataset_callback: read is NULL");
     tg_dataset *dataset = tgi_dataset_new(context);
-    if (!dataset)
+    if (!dataset) {
+        if (given.destroy)
+            given.destroy(given.user);
         return NULL;
-    dataset->length = given.length;
+    }
+    dataset->length = given.sample_count;
     tgi_samples *samples = &dataset->samples;
-    *samples = (tgi_samples){.has_targets = !given.no_targets, .read = given.read, .user = given.user};
+    *samples = (tgi_samples){
+        .has_targets = !given.no_targets, .read = given.read, .user = given.user, .destroy = given.destroy};
     describe_column(context, "dataset_callback: inputs", given.input_type, given.input_shape, &samples->inputs);
     if (samples->has_targets)
         describe_column(context, "dataset_callback: targets", given.target_type, given.target_shape, &samples->targets);
@@ -193,7 +201,7 @@ tg_status tg_dataset_split(tg_dataset *dataset, double fraction, uint64_t seed, 
         *validation = NULL;
     if (!dataset || !tgi_require(context, "dataset_split", "train", train) ||
         !tgi_require(context, "dataset_split", "validation", validation))
-        return tg_error_status(context);
+        return tgi_object_status(context);
     size_t length = dataset->length;
     double share = round(fraction * (double)length);
     if (!(share >= 1 && share < (double)length))
@@ -204,7 +212,7 @@ tg_status tg_dataset_split(tg_dataset *dataset, double fraction, uint64_t seed, 
     tg_dataset *held_out = new_part(dataset, wanted);
     if (!kept || !held_out) {
         tg_dataset_destroy(kept);
-        return tg_error_status(context);
+        return tgi_object_status(context);
     }
     /* Selection sampling: every subset is as likely as any other, and both parts keep the order. */
     for (size_t i = 0; i < length; i++) {
@@ -216,7 +224,7 @@ tg_status tg_dataset_split(tg_dataset *dataset, double fraction, uint64_t seed, 
     return TG_OK;
 }
 
-size_t tg_dataset_length(const tg_dataset *dataset) { return dataset ? dataset->length : 0; }
+size_t tg_dataset_sample_count(const tg_dataset *dataset) { return dataset ? dataset->length : 0; }
 
 size_t tg_dataset_class_count(const tg_dataset *dataset) { return dataset ? dataset->whole->samples.class_count : 0; }
 

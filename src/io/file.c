@@ -1,5 +1,6 @@
 #include "io/file.h"
 
+#include "common/status.h"
 #include "io/memory.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -10,10 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LONGEST_MESSAGE 1024
-
 bool tgi_bad_file(tg_context *context, const char *path, const char *format, ...) {
-    char cause[LONGEST_MESSAGE];
+    char cause[TGI_ERROR_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
@@ -60,16 +59,13 @@ bool tgi_wrong_kind(tg_context *context, const char *path, const char *expected,
 }
 
 void tgi_prefix_error(tg_context *context, const char *format, ...) {
-    char prefix[LONGEST_MESSAGE];
-    char message[LONGEST_MESSAGE];
+    char prefix[TGI_ERROR_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(prefix, sizeof prefix, format, arguments);
     va_end(arguments);
-    snprintf(message, sizeof message, "%s", tg_error(context));
-    tg_status status = tg_error_status(context);
-    tg_clear_error(context);
-    tg_fail(context, status, "%s: %s", prefix, message);
+    tgi_error error = tgi_take_error(context);
+    tg_fail(context, error.status, "%s: %s", prefix, error.message);
 }
 
 bool tgi_is_file(const char *path) {
@@ -164,13 +160,18 @@ static bool write_through(tg_context *context, const char *path, int descriptor,
     return tg_error_status(context) == TG_OK;
 }
 
+enum { MOST_LINKS = 40 }; /* as in Linux */
+
+static size_t folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash - path) + 1 : 0;
+}
+
 /* Creates a file in the target's folder. mkstemp() would ignore the umask. */
 static int create_beside(const char *target, char temporary[PATH_MAX]) {
-    const char *slash = strrchr(target, '/');
-    int folder_length = slash ? (int)(slash - target) + 1 : 0;
     for (unsigned attempt = 0;; attempt++) {
-        if (snprintf(temporary, PATH_MAX, "%.*s.tapegrad-%ld-%u.tmp", folder_length, target, (long)getpid(), attempt) >=
-            PATH_MAX) {
+        if (snprintf(temporary, PATH_MAX, "%.*s.tapegrad-%ld-%u.tmp", (int)folder_length(target), target,
+                     (long)getpid(), attempt) >= PATH_MAX) {
             errno = ENAMETOOLONG;
             return -1;
         }
@@ -180,6 +181,27 @@ static int create_beside(const char *target, char temporary[PATH_MAX]) {
     }
 }
 
+/* Where a path leads, so that a symbolic link stays one. realpath() would refuse a link to a file not yet saved. */
+static bool follow_links(const char *path, char target[PATH_MAX]) {
+    char link[PATH_MAX];
+    size_t kept = 0;
+    for (int hops = 0; hops < MOST_LINKS; hops++) {
+        if (kept + strlen(path) >= PATH_MAX) {
+            errno = ENAMETOOLONG;
+            return false;
+        }
+        memcpy(target + kept, path, strlen(path) + 1);
+        ssize_t length = readlink(target, link, sizeof link - 1);
+        if (length < 0)
+            return true;
+        link[length] = '\0';
+        path = link;
+        kept = link[0] == '/' ? 0 : folder_length(target);
+    }
+    errno = ELOOP;
+    return false;
+}
+
 tg_status tgi_save_file(tg_context *context, const char *path, tgi_writer write, const void *content) {
     struct stat previous;
     bool exists = stat(path, &previous) == 0;
@@ -187,10 +209,9 @@ tg_status tgi_save_file(tg_context *context, const char *path, tgi_writer write,
         write_through(context, path, open(path, O_WRONLY | O_CLOEXEC), false, write, content);
         return tg_error_status(context);
     }
-    char resolved[PATH_MAX];
+    char target[PATH_MAX];
     char temporary[PATH_MAX];
-    const char *target = exists && realpath(path, resolved) ? resolved : path; /* A symbolic link stays one. */
-    int descriptor = create_beside(target, temporary);
+    int descriptor = follow_links(path, target) ? create_beside(target, temporary) : -1;
     if (descriptor >= 0 && exists)
         fchmod(descriptor, previous.st_mode & 0777);
     if (write_through(context, path, descriptor, true, write, content) && rename(temporary, target) != 0)

@@ -1,5 +1,6 @@
 /* The order of the samples, their division into batches and ranks, and the position. */
 #include "common/options.h"
+#include "common/status.h"
 #include "io/file.h"
 #include "io/transform.h"
 #include <inttypes.h>
@@ -170,7 +171,7 @@ static tg_tensor batch_tensor(tg_batch batch, const char *caller, const tgi_batc
         return tg_poison(context);
     }
     size_t length = batch.loader->batch_length;
-    tg_dims shape = {part->shape.count + 1, {(int64_t)length}};
+    tg_dims shape = {{(int64_t)length}, part->shape.count + 1};
     memcpy(shape.at + 1, part->shape.at, (size_t)part->shape.count * sizeof *shape.at);
     if (part->dtype == part->host_dtype)
         return tg_from_host(context, part->dtype, shape, data);
@@ -197,7 +198,7 @@ tg_position tg_loader_position(const tg_loader *loader) { return loader ? loader
 tg_status tg_loader_seek(tg_loader *loader, tg_position position) {
     tg_context *context = tg_loader_context(loader);
     if (!loader || tg_error_status(context) != TG_OK)
-        return tg_error_status(context);
+        return tgi_object_status(context);
     if (position.sample > loader->dataset->length)
         return tg_fail(context, TG_ERROR_ARGUMENT, "loader_seek: sample %" PRIu64 " is beyond the data set's %zu",
                        position.sample, loader->dataset->length);

@@ -1,9 +1,10 @@
 /* The log of metrics, and its CSV file. */
 #include "io/metrics.h"
 
+#include "common/shortest.h"
+#include "common/status.h"
 #include "io/file.h"
 #include "io/memory.h"
-#include "io/shortest.h"
 #include <inttypes.h>
 #include <string.h>
 
@@ -60,7 +61,7 @@ tg_status tg_metrics_log(tg_metrics *metrics, const char *name, int64_t step, do
     tgi_series *series =
         metrics && tgi_require(context, "metrics_log", "name", name) ? find_or_add(metrics, name) : NULL;
     if (!series)
-        return tg_error_status(context);
+        return tgi_object_status(context);
     size_t kept = series->count;
     while (kept > 0 && series->points[kept - 1].step >= step)
         kept--;
@@ -70,7 +71,7 @@ tg_status tg_metrics_log(tg_metrics *metrics, const char *name, int64_t step, do
         series->points = points;
         series->count = kept + 1;
     }
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }
 
 /* An apostrophe keeps a spreadsheet from taking a name for a formula. */
@@ -127,10 +128,10 @@ static void write_table(FILE *stream, const void *content) {
 tg_status tg_metrics_save_csv(const tg_metrics *metrics, const char *path) {
     tg_context *context = metrics ? metrics->context : NULL;
     if (!metrics || !tgi_require(context, "metrics_save_csv", "path", path))
-        return tg_error_status(context);
+        return tgi_object_status(context);
     table file = {metrics, tg_allocate(context, metrics->count, sizeof *file.written)};
     if (file.written)
         tgi_save_file(context, path, write_table, &file);
     tg_free(file.written);
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }

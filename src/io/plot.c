@@ -1,9 +1,10 @@
 /* Metrics as curves in an SVG file. */
 #include "common/options.h"
+#include "common/status.h"
+#include "common/utf8.h"
 #include "io/file.h"
 #include "io/metrics.h"
 #include "io/svg.h"
-#include "io/utf8.h"
 #include <math.h>
 
 enum {
@@ -261,7 +262,7 @@ tg_status tg_metrics_save_svg(const tg_metrics *metrics, const char *path, const
     plot figure = {.metrics = metrics};
     if (!metrics || !tgi_require(context, "metrics_save_svg", "path", path) ||
         !tgi_read_options(context, "metrics_save_svg", &figure.options, sizeof figure.options, options))
-        return tg_error_status(context);
+        return tgi_object_status(context);
     if (metrics->count == 0)
         return tg_fail(context, TG_ERROR_STATE, "metrics_save_svg: nothing has been logged");
     return tgi_save_file(context, path, draw_plot, &figure);

@@ -1,7 +1,7 @@
+#include "common/utf8.h"
 #include "io/clock.h"
 #include "io/file.h"
 #include "io/memory.h"
-#include "io/utf8.h"
 #include <math.h>
 #include <string.h>
 #include <sys/ioctl.h>

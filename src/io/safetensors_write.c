@@ -1,8 +1,8 @@
 #include "common/options.h"
+#include "common/utf8.h"
 #include "io/file.h"
 #include "io/json.h"
 #include "io/stored.h"
-#include "io/utf8.h"
 #include <tapegrad/safetensors.h>
 #include <tapegrad/tensor.h>
 
@@ -116,7 +116,7 @@ static void write_contents(FILE *stream, const void *content) {
     }
 }
 
-tg_status tg_safetensors_save(tg_context *context, const char *path, const tg_named_tensor *tensors, size_t count,
+tg_status tg_safetensors_save(tg_context *context, const tg_named_tensor *tensors, size_t count, const char *path,
                               const tg_safetensors_options *options) {
     const char *caller = "safetensors_save";
     tg_safetensors_options settings;

@@ -3,7 +3,6 @@
 #define TGI_IO_SAMPLES_H
 
 #include "io/memory.h"
-#include "io/picture.h"
 #include "io/stored.h"
 
 /* The inputs or the targets of all samples. */
@@ -21,6 +20,7 @@ typedef struct tgi_samples {
     bool channels_last;
     tg_status (*read)(void *user, size_t index, void *input, void *target);
     void *user;
+    void (*destroy)(void *user);
     tgi_texts image_paths;
     tgi_texts class_names;
     size_t class_count;
@@ -48,7 +48,7 @@ tg_dataset *tgi_dataset_finish(tg_dataset *dataset);
 /* Checks the arguments that name a published data set, and that the folder can be opened. */
 bool tgi_check_published(tg_context *context, const char *caller, const char *folder, tg_dataset_part part);
 
-/* An array that owns its elements, and what to call it in a message. */
+/* An array, what to call it in a message, and its block unless it is borrowed. */
 typedef struct tgi_named_array {
     const char *name;
     tg_array array;

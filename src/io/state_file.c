@@ -7,7 +7,7 @@
 
 typedef struct target {
     tg_named_tensor named; /* Under its name in the file. */
-    bool skipped;          /* A random stream, outside a checkpoint. */
+    bool skipped;          /* Not saved or read: a random stream outside a checkpoint, or one that does not fit. */
     tg_tensor staged;
 } target;
 
@@ -45,7 +45,7 @@ tg_status tgi_save_state(const tgi_state_file *state, tg_metadata metadata) {
         for (size_t i = 0; i < targets.count; i++)
             if (!targets.at[i].skipped)
                 tensors[count++] = targets.at[i].named;
-        tg_safetensors_save(state->context, state->path, tensors, count,
+        tg_safetensors_save(state->context, tensors, count, state->path,
                             TG_SAFETENSORS(.metadata = &metadata, .metadata_count = 1));
     }
     tg_free(tensors);
@@ -111,6 +111,20 @@ static void find_unexpected(const tgi_state_file *state, const tg_safetensors *f
     }
 }
 
+/* A load writes to each target in turn, so it refuses first what would fail there. */
+static void check_writable(const tgi_state_file *state, target_list targets) {
+    for (target *at = targets.at; at < targets.at + targets.count && tg_error_status(state->context) == TG_OK; at++) {
+        tg_tensor tensor = at->named.tensor;
+        if (tensor.context != state->context || !tg_is_valid(tensor))
+            tg_fail(state->context, TG_ERROR_HANDLE, "%s: %s is not a live tensor of the model's context", state->path,
+                    at->named.name);
+        else if (!tg_is_leaf(tensor))
+            tg_fail(state->context, TG_ERROR_ARGUMENT,
+                    "%s: %s is the result of a recorded op, so it cannot be loaded into; see tg_detach", state->path,
+                    at->named.name);
+    }
+}
+
 /* Marks the targets that are not to be read as skipped, and raises an error for what is not allowed. */
 static void match(const tgi_state_file *state, const tg_safetensors *file, target_list targets) {
     fault_list missing = {0}, unexpected = {0}, misshaped = {0};
@@ -147,7 +161,9 @@ tg_status tgi_load_state(const tgi_state_file *state, tg_safetensors *file, void
     target_list targets = list_targets(state);
     if (!targets.at)
         return tg_error_status(state->context);
-    match(state, file, targets);
+    check_writable(state, targets);
+    if (tg_error_status(state->context) == TG_OK)
+        match(state, file, targets);
     tg_scope scope = tg_no_grad_begin(state->context);
     for (size_t i = 0; i < targets.count && tg_error_status(state->context) == TG_OK; i++)
         if (!targets.at[i].skipped)

@@ -1,6 +1,6 @@
 #include "io/svg.h"
 
-#include "io/utf8.h"
+#include "common/utf8.h"
 #include <stdbool.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+#include "common/status.h"
 #include "io/file.h"
 #include "io/json.h"
 #include "io/tape_format.h"
@@ -218,12 +219,12 @@ void tg_tape_file_close(tg_tape_file *file) {
     tg_free(file);
 }
 
-size_t tg_tape_file_length(const tg_tape_file *file) { return file ? file->length : 0; }
+size_t tg_tape_file_node_count(const tg_tape_file *file) { return file ? file->length : 0; }
 
 tg_status tg_tape_file_describe(const tg_tape_file *file, size_t index, tg_tape_node *node) {
     tg_context *context = file ? file->context : NULL;
     if (!file || !tgi_require(context, "tape_file_describe", "node", node))
-        return tg_error_status(context);
+        return tgi_object_status(context);
     if (index >= file->length)
         return tg_fail(context, TG_ERROR_ARGUMENT, "tape_file_describe: there is no node %zu in a tape of %zu", index,
                        file->length);
@@ -239,5 +240,5 @@ tg_status tg_tape_file_describe(const tg_tape_file *file, size_t index, tg_tape_
         node->dtype = tg_dtype_of(stored->leaf);
         node->shape = tg_shape(stored->leaf);
     }
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }

@@ -1,4 +1,5 @@
 #include "common/options.h"
+#include "common/status.h"
 #include "io/clock.h"
 #include "io/file.h"
 #include "io/tape_format.h"
@@ -130,7 +131,7 @@ tg_status tg_tape_file_replay(tg_tape_file *file, tg_replay *replay, const tg_re
         *replay = (tg_replay){0};
     if (!file || !tgi_require(context, "tape_file_replay", "replay", replay) ||
         !tgi_read_options(context, "tape_file_replay", &state.options, sizeof state.options, options))
-        return tg_error_status(context);
+        return tgi_object_status(context);
     state.backward = !state.options.forward_only && !tg_is_none(file->cotangent);
     state.values = tg_allocate(context, file->length + file->most_inputs + 2 * file->gradient_count, sizeof(tg_tensor));
     if (state.values) {
@@ -142,5 +143,5 @@ tg_status tg_tape_file_replay(tg_tape_file *file, tg_replay *replay, const tg_re
         tg_scope_end(scope);
     }
     tg_free(state.values);
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }

@@ -1,4 +1,5 @@
 #include "common/options.h"
+#include "common/status.h"
 #include "io/file.h"
 #include "io/json.h"
 #include "io/tape_format.h"
@@ -62,7 +63,7 @@ static bool add_node(draft *file, size_t index) {
         return add_op(&node, json) || tgi_json_out_of_memory(file->context);
     size_t slot = file->tensor_count++;
     file->names[slot] = tgi_name_tensor("value", index);
-    file->tensors[slot] = (tg_named_tensor){file->names[slot].text, tg_tape_leaf(file->tape, index)};
+    file->tensors[slot] = (tg_named_tensor){file->names[slot].text, tg_tape_node_value(file->tape, index)};
     return json_object_set_new(json, "requires_grad", json_boolean(node.requires_grad)) == 0 ||
            tgi_json_out_of_memory(file->context);
 }
@@ -85,8 +86,8 @@ tg_status tg_tape_save(const tg_tape *tape, const char *path, const tg_tape_save
     tg_tape_save_options settings;
     if (!tgi_require(context, "tape_save", "path", path) ||
         !tgi_read_options(context, "tape_save", &settings, sizeof settings, options))
-        return tg_error_status(context);
-    size_t length = tg_tape_length(tape);
+        return tgi_object_status(context);
+    size_t length = tg_tape_node_count(tape);
     if (length == 0 || length > TG_MAX_TAPE_NODES)
         return tg_fail(context, TG_ERROR_ARGUMENT, "tape_save: the tape has %zu nodes; a file holds 1 to %d", length,
                        TG_MAX_TAPE_NODES);
@@ -99,12 +100,12 @@ tg_status tg_tape_save(const tg_tape *tape, const char *path, const tg_tape_save
         if (!tg_is_none(settings.cotangent))
             file.tensors[file.tensor_count++] = (tg_named_tensor){TGI_COTANGENT_NAME, settings.cotangent};
         tg_metadata metadata = {TG_TAPE_METADATA_KEY, text};
-        tg_safetensors_save(context, path, file.tensors, file.tensor_count,
+        tg_safetensors_save(context, file.tensors, file.tensor_count, path,
                             TG_SAFETENSORS(.metadata = &metadata, .metadata_count = 1));
     }
     tg_free(text);
     tg_free(file.names);
     tg_free(file.tensors);
     tg_scope_end(scope);
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }

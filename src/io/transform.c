@@ -1,5 +1,6 @@
 #include "io/transform.h"
 
+#include "common/options.h"
 #include "io/decode.h"
 #include "io/file.h"
 #include <inttypes.h>
@@ -79,8 +80,9 @@ static extent resized_extent(tg_dims resize, extent in) {
 }
 
 static bool check_lengths(const tgi_transform *transform, const char *name, tg_dims lengths) {
+    tgi_check_counted(transform->context, "loader_create", name, &lengths);
     if (lengths.count == 0)
-        return true;
+        return tg_error_status(transform->context) == TG_OK;
     if ((lengths.count == 1 || lengths.count == 2) &&
         tgi_within_pixel_limit(extent_of(lengths).height, extent_of(lengths).width))
         return true;
@@ -99,9 +101,11 @@ static bool check_geometry(const tgi_transform *transform) {
     if (options->padding < 0 || options->padding > TG_MAX_IMAGE_PIXELS)
         return REFUSE(transform, "padding is %" PRId64 "; it must be from 0 to %d", options->padding,
                       TG_MAX_IMAGE_PIXELS);
+    if (!check_lengths(transform, "resize", options->resize) || !check_lengths(transform, "crop", options->crop))
+        return false;
     if (options->random_crop && !options->crop.count && !options->padding)
         return REFUSE(transform, "random_crop needs crop or padding");
-    return check_lengths(transform, "resize", options->resize) && check_lengths(transform, "crop", options->crop);
+    return true;
 }
 
 static bool check_per_channel(const tgi_transform *transform, const char *name, const tg_per_channel *values,
@@ -111,6 +115,9 @@ static bool check_per_channel(const tgi_transform *transform, const char *name, 
     if (values->count < 0 || (size_t)values->count > sizeof values->at / sizeof *values->at ||
         (values->count > 1 && values->count != channels))
         return REFUSE(transform, "%s has %d entries for %" PRId64 " channels", name, values->count, channels);
+    for (size_t i = 0; values->count == 0 && i < sizeof values->at / sizeof *values->at; i++)
+        if (values->at[i] != 0)
+            return REFUSE(transform, "%s has entries but no count; write it with TG_PER_CHANNEL()", name);
     for (int i = 0; i < values->count; i++) {
         if (!isfinite(values->at[i]) || (divides && values->at[i] <= 0))
             return REFUSE(transform, "%s[%d] is %g; it must be finite%s", name, i, values->at[i],

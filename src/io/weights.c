@@ -1,21 +1,22 @@
 /* Weight files, as PyTorch's state_dict() in safetensors. */
 #include "common/options.h"
+#include "common/status.h"
 #include "io/state_file.h"
 
-tg_status tg_save_weights(const tg_layer *model, const char *path) {
+tg_status tg_weights_save(const tg_layer *model, const char *path) {
     tg_state_dict *dict = tg_layer_state_dict(model);
     tgi_state_file state = {tg_layer_context(model), path, &(tgi_section){"", dict}, .section_count = 1};
     if (dict)
         tgi_save_state(&state, (tg_metadata){"format", "pt"});
     tg_free(dict);
-    return tg_error_status(state.context);
+    return tgi_object_status(state.context);
 }
 
-tg_status tg_load_weights(tg_layer *model, const char *path, const tg_weights_options *options) {
+tg_status tg_weights_load(tg_layer *model, const char *path, const tg_weights_options *options) {
     tgi_section section = {0};
     tgi_state_file state = {tg_layer_context(model), path, &section, .section_count = 1};
-    if (!tgi_read_options(state.context, "load_weights", &state.allowed, sizeof state.allowed, options))
-        return tg_error_status(state.context);
+    if (!tgi_read_options(state.context, "weights_load", &state.allowed, sizeof state.allowed, options))
+        return tgi_object_status(state.context);
     tg_state_dict *dict = tg_layer_state_dict(model);
     tg_safetensors *file = dict ? tg_safetensors_open(state.context, path) : NULL;
     if (file) {
@@ -25,5 +26,5 @@ tg_status tg_load_weights(tg_layer *model, const char *path, const tg_weights_op
     }
     tg_safetensors_close(file);
     tg_free(dict);
-    return tg_error_status(state.context);
+    return tgi_object_status(state.context);
 }

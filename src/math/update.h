@@ -58,7 +58,7 @@ TGI_FORCE_INLINE void update_lanes(tg_update_rule rule, const tgi_update_entry *
         direction = mean / spread;
     } else {
         direction = second.data ? g / spread : g;
-        if (first.data) {
+        if (first.data && f->momentum != 0) { /* as in PyTorch, a buffer rests while there is no momentum */
             real velocity = r_fma(load(first, at, n), splat(f->momentum), direction);
             store(first, at, n, velocity);
             direction = rule == TG_UPDATE_NESTEROV ? r_fma(velocity, splat(f->momentum), g) : velocity;

@@ -1,10 +1,11 @@
-/* Running a layer: its scope, mixed precision, the epilogue, and users' own layers. */
+/* Running a layer: its scope, mixed precision and the epilogue. */
 #include "common/options.h"
+#include "common/status.h"
 #include "nn/layer.h"
 #include "nn/support.h"
 
 static tg_dtype autocast_dtype(const tg_layer *layer) {
-    while (layer && layer->autocast == TG_F32)
+    while (layer && !layer->has_autocast)
         layer = layer->parent;
     return layer ? layer->autocast : TG_F32;
 }
@@ -38,13 +39,11 @@ static void name_in_error(const tg_layer *layer) {
     const tg_layer *root = layer;
     while (root->parent)
         root = root->parent;
-    char path[TGI_LONGEST_PATH], message[1024];
+    char path[TGI_LONGEST_PATH];
     if (root == layer || strstr(tg_error(layer->context), lead) || !tgi_layer_path(root, layer, path))
         return;
-    tg_status status = tg_error_status(layer->context);
-    snprintf(message, sizeof message, "%s", tg_error(layer->context));
-    tg_clear_error(layer->context);
-    tg_fail(layer->context, status, "%s%s%s\", %s)", message, lead, path, layer->type);
+    tgi_error error = tgi_take_error(layer->context);
+    tg_fail(layer->context, error.status, "%s%s%s\", %s)", error.message, lead, path, layer->type);
 }
 
 bool tgi_result_is_fresh(const tg_layer *layer, tg_tensor result) {
@@ -55,13 +54,13 @@ tg_tensor tgi_run_layer(tg_layer *layer, tg_tensor x, tg_forward_options epilogu
     tg_scope scope = tg_scope_begin(layer->context);
     tg_tensor input = x;
     tg_dtype dtype = autocast_dtype(layer);
-    if (dtype != TG_F32) {
+    if (dtype != TG_F32 || (layer->has_autocast && autocast_dtype(layer->parent) != TG_F32)) {
         input = cast_floating(x, dtype);
         epilogue.residual = cast_floating(epilogue.residual, dtype);
     }
     tg_tensor y = layer->forward(layer, input, &epilogue);
     y = apply_epilogue(y, &epilogue);
-    if (layer->autocast != TG_F32)
+    if (layer->has_autocast && dtype != TG_F32)
         y = cast_floating(y, autocast_dtype(layer->parent));
     /* Where no graph holds the buffer anyway, a handle of the caller's own lets a container free it early. */
     if (layer->composite && !tgi_same_handle(x, y) && !tg_requires_grad(y))
@@ -84,7 +83,7 @@ tg_tensor tg_forward_with(tg_layer *layer, tg_tensor x, const tg_forward_options
     if (!tgi_read_options(context, "forward", &epilogue, sizeof epilogue, options))
         return tg_poison(context);
     if (!layer)
-        tg_fail(context, TG_ERROR_ARGUMENT, "forward: the layer is NULL");
+        tg_fail(context, TG_ERROR_HANDLE, "forward: the layer is NULL");
     else if (x.context != context || !tg_is_valid(x))
         tg_fail(context, TG_ERROR_HANDLE, "forward: the input of %s is not a live tensor of its context", layer->type);
     else if ((unsigned)epilogue.activation > TG_GELU)
@@ -95,29 +94,3 @@ tg_tensor tg_forward_with(tg_layer *layer, tg_tensor x, const tg_forward_options
 }
 
 tg_tensor tg_forward(tg_layer *layer, tg_tensor x) { return tg_forward_with(layer, x, NULL); }
-
-static tg_tensor user_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
-    (void)epilogue;
-    tg_tensor y = layer->user.forward ? layer->user.forward(layer, x) : TG_NONE;
-    if (y.context == layer->context && tg_is_valid(y))
-        return y;
-    if (layer->user.forward)
-        tg_fail(layer->context, TG_ERROR_HANDLE, "forward: %s returned no live tensor of its context", layer->type);
-    else
-        tg_fail(layer->context, TG_ERROR_STATE, "forward: %s was defined without a forward function", layer->type);
-    return tg_poison(layer->context);
-}
-
-tg_layer *tg_layer_create(tg_context *context, const tg_layer_definition *definition) {
-    tg_layer_definition user;
-    if (!tgi_read_options(context, "layer_create", &user, sizeof user, definition))
-        return NULL;
-    tg_layer *layer = tgi_layer_new(context, user.type ? user.type : "Layer", user_forward, NULL, 0);
-    if (layer) {
-        layer->user = user;
-        layer->composite = true;
-    } else if (user.destroy) {
-        user.destroy(user.state);
-    }
-    return layer;
-}

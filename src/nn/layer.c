@@ -26,13 +26,6 @@ tg_layer *tgi_layer_finish(tg_layer *layer) {
     return NULL;
 }
 
-bool tgi_check_positive(tg_context *context, const char *caller, const char *argument, int64_t value) {
-    if (value < 1)
-        tg_fail(context, TG_ERROR_ARGUMENT, "%s: %s is %lld; it must be at least 1", caller, argument,
-                (long long)value);
-    return value >= 1;
-}
-
 static bool has_name(const char *name, const char *wanted, size_t length) {
     return strncmp(name, wanted, length) == 0 && name[length] == '\0';
 }
@@ -62,8 +55,8 @@ static tg_layer **link_to(tg_layer *parent, const tg_layer *child) {
 static void free_childless(tg_layer *layer) {
     if (layer->parent)
         *link_to(layer->parent, layer) = layer->next;
-    if (layer->user.destroy)
-        layer->user.destroy(layer->user.state);
+    if (layer->definition.destroy)
+        layer->definition.destroy(layer->definition.user);
     while (layer->members) {
         tgi_member *member = layer->members;
         layer->members = member->next;
@@ -75,6 +68,8 @@ static void free_childless(tg_layer *layer) {
 }
 
 void tg_layer_destroy(tg_layer *layer) {
+    if (layer && layer->parent)
+        tg_invalidate_steps(layer->context);
     for (tg_layer *at = layer; at;) {
         while (at->children)
             at = at->children;
@@ -117,7 +112,7 @@ static bool is_within(const tg_layer *layer, const tg_layer *ancestor) {
 
 tg_layer *tg_layer_add(tg_layer *parent, const char *name, tg_layer *child) {
     if (!child) {
-        tg_fail(tg_layer_context(parent), TG_ERROR_ARGUMENT, "layer_add: the child is NULL");
+        tg_fail(tg_layer_context(parent), TG_ERROR_HANDLE, "layer_add: the child is NULL");
         return NULL;
     }
     if (child->parent || is_within(parent, child)) {
@@ -126,7 +121,7 @@ tg_layer *tg_layer_add(tg_layer *parent, const char *name, tg_layer *child) {
         return NULL;
     }
     if (!parent)
-        tg_fail(child->context, TG_ERROR_ARGUMENT, "layer_add: the parent is NULL");
+        tg_fail(child->context, TG_ERROR_HANDLE, "layer_add: the parent is NULL");
     else if (parent->context != child->context)
         tg_fail(parent->context, TG_ERROR_ARGUMENT, "layer_add: this %s belongs to another context", child->type);
     else
@@ -151,6 +146,9 @@ static bool adopt_tensor(const tg_layer *layer, const char *name, tg_tensor tens
     if (tensor.context != layer->context || !tg_is_valid(tensor))
         tg_fail(layer->context, TG_ERROR_HANDLE, "%s: \"%s\" is not a live tensor of the layer's context", caller,
                 name);
+    else if (!tg_is_leaf(tensor))
+        tg_fail(layer->context, TG_ERROR_ARGUMENT,
+                "%s: \"%s\" is the result of a recorded op, not a leaf; see tg_detach", caller, name);
     else if (role == TG_STATE_PARAMETER)
         tg_parameter(tensor);
     else
@@ -175,20 +173,21 @@ tgi_member *tgi_add_member(tg_layer *layer, const char *name, tg_tensor tensor, 
         member = member ? member : append_member(layer, name);
     }
     if (!member) {
-        tgi_release_if_any(tensor);
+        tg_release(tensor);
         return NULL;
     }
     if (!tgi_same_handle(member->tensor, tensor))
-        tgi_release_if_any(member->tensor);
+        tg_release(member->tensor);
     member->tensor = tensor;
     member->role = role;
+    tg_invalidate_steps(layer->context);
     return member;
 }
 
 static tg_tensor add_user_tensor(tg_layer *layer, const char *name, tg_tensor tensor, tg_state_role role) {
     tg_context *context = layer ? layer->context : tensor.context;
     if (!layer)
-        tg_fail(context, TG_ERROR_ARGUMENT, "the layer that was to hold \"%s\" is NULL", name ? name : "");
+        tg_fail(context, TG_ERROR_HANDLE, "the layer that was to hold \"%s\" is NULL", name ? name : "");
     return tgi_add_member(layer, name, tensor, role) ? tensor : tg_poison(context);
 }
 
@@ -259,7 +258,7 @@ const char *tg_layer_type(const tg_layer *layer) { return layer ? layer->type : 
 
 tg_context *tg_layer_context(const tg_layer *layer) { return layer ? layer->context : NULL; }
 
-void *tg_layer_state(const tg_layer *layer) { return layer ? layer->user.state : NULL; }
+void *tg_layer_user(const tg_layer *layer) { return layer ? layer->definition.user : NULL; }
 
 tg_layer *tgi_next_layer(const tg_layer *root, const tg_layer *layer) {
     if (layer->children)

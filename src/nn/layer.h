@@ -2,7 +2,8 @@
 #ifndef TGI_NN_LAYER_H
 #define TGI_NN_LAYER_H
 
-#include <tapegrad/core.h>
+#include "nn/support.h"
+
 #include <tapegrad/nn.h>
 
 #define TGI_LONGEST_PATH 512
@@ -27,14 +28,15 @@ struct tg_layer {
     char type[48];
     tgi_forward forward;
     tg_activation activation; /* Set in a layer that is only this activation, which another op can apply for it. */
-    tg_dtype autocast;        /* TG_F32 when off. */
+    bool has_autocast;        /* Without it the layer follows its parent. */
+    tg_dtype autocast;
     bool training;
     bool commutes_with_relu; /* A max pool: a ReLU before it has less to do after it. */
     bool composite;          /* Its result may be a handle that someone else holds. */
     bool tracing;            /* A summary is running. */
     bool traced;
     tg_dims traced_shape;
-    tg_layer_definition user;
+    tg_layer_definition definition;
     const void *settings; /* What the kind of layer needs; it points at `storage`. */
     max_align_t storage[];
 };
@@ -72,8 +74,5 @@ bool tgi_result_is_fresh(const tg_layer *layer, tg_tensor result);
 
 /* Gives the layer a random stream: a tensor "random_state", to pass as tg_dropout()'s counter with the key 0. */
 void tgi_add_random_state(tg_layer *layer);
-
-/* Raises an error unless a constructor's argument is at least 1. */
-bool tgi_check_positive(tg_context *context, const char *caller, const char *argument, int64_t value);
 
 #endif

@@ -89,6 +89,7 @@ static tg_layer *conv_layer(tg_context *context, bool transposed, int64_t inputs
     conv_settings settings = {*TG_CONV(.stride = given.stride, .padding = given.padding, .dilation = given.dilation,
                                        .output_padding = given.output_padding, .groups = groups),
                               transposed};
+    tgi_check_conv_lists(context, caller, &settings.options);
     tg_dims shape = transposed ? TG_DIMS(inputs, outputs / groups) : TG_DIMS(outputs, inputs / groups);
     for (int axis = 0; axis < kernel.count; axis++)
         shape.at[shape.count++] = kernel.at[axis];

@@ -1,4 +1,5 @@
 /* Changes to a whole tree of layers: modes, freezing and dtypes. */
+#include "common/status.h"
 #include "nn/layer.h"
 #include "nn/support.h"
 
@@ -30,7 +31,7 @@ static void unfreeze(tg_tensor parameter) { tg_set_requires_grad(parameter, true
 static tg_status change_parameters(tg_layer *root, void (*action)(tg_tensor parameter)) {
     if (tg_error_status(tg_layer_context(root)) == TG_OK)
         for_each_parameter(root, action);
-    return tg_error_status(tg_layer_context(root));
+    return tgi_object_status(tg_layer_context(root));
 }
 
 tg_status tg_layer_freeze(tg_layer *layer) { return change_parameters(layer, freeze); }
@@ -83,7 +84,7 @@ tg_status tg_layer_to(tg_layer *layer, tg_dtype dtype) {
     size_t count = tg_error_status(context) == TG_OK ? list_conversions(layer, dtype, NULL) : 0;
     conversion *list = count ? tg_allocate(context, count, sizeof *list) : NULL;
     if (!list)
-        return tg_error_status(context);
+        return tgi_object_status(context);
     count = list_conversions(layer, dtype, list);
     tg_scope scope = tg_no_grad_begin(context);
     for (size_t i = 0; i < count; i++)
@@ -104,9 +105,13 @@ tg_status tg_layer_autocast(tg_layer *layer, tg_dtype dtype) {
     if (dtype != TG_F32 && !tgi_is_16_bit(dtype))
         tg_fail(context, TG_ERROR_ARGUMENT, "layer_autocast: the dtype is %s; it must be f16, bf16 or f32",
                 tg_dtype_name(dtype));
-    if (layer && layer->autocast != dtype && tg_error_status(context) == TG_OK) {
-        layer->autocast = dtype;
-        tg_invalidate_steps(context);
+    for (tg_layer *at = layer; at && tg_error_status(context) == TG_OK; at = tgi_next_layer(layer, at)) {
+        bool has_autocast = at == layer;
+        tg_dtype autocast = has_autocast ? dtype : TG_F32;
+        if (at->has_autocast != has_autocast || at->autocast != autocast)
+            tg_invalidate_steps(context);
+        at->has_autocast = has_autocast;
+        at->autocast = autocast;
     }
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }

@@ -8,13 +8,6 @@ typedef struct norm_settings {
     int64_t groups;
 } norm_settings;
 
-/* The ops need a weight, so a layer without one passes the neutral value. */
-static tg_tensor weight_or(const tg_layer *layer, const char *name, tg_tensor x, double neutral) {
-    const norm_settings *settings = layer->settings;
-    tg_tensor weight = tgi_weight(layer, name);
-    return tg_is_none(weight) ? tg_full(layer->context, tg_dtype_of(x), settings->shape, neutral) : weight;
-}
-
 static tg_tensor batch_norm_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
     const tg_nn_norm_options *options = &((const norm_settings *)layer->settings)->options;
     bool tracks = !options->no_running_stats, training = tg_layer_is_training(layer);
@@ -26,7 +19,7 @@ static tg_tensor batch_norm_forward(tg_layer *layer, tg_tensor x, tg_forward_opt
         call.residual = epilogue->residual;
         *epilogue = (tg_forward_options){0};
     }
-    tg_tensor weight = weight_or(layer, "weight", x, 1), bias = weight_or(layer, "bias", x, 0);
+    tg_tensor weight = tgi_weight(layer, "weight"), bias = tgi_weight(layer, "bias");
     tg_tensor y = tg_batch_norm(x, weight, bias, tgi_member_tensor(layer, "running_mean"),
                                 tgi_member_tensor(layer, "running_var"), &call);
     if (tracks && training)
@@ -38,7 +31,9 @@ static tg_tensor sample_norm_forward(tg_layer *layer, tg_tensor x, tg_forward_op
     (void)epilogue;
     const norm_settings *settings = layer->settings;
     const tg_norm_options *options = TG_NORM(.eps = settings->options.eps);
-    tg_tensor weight = weight_or(layer, "weight", x, 1), bias = tgi_weight(layer, "bias");
+    tg_tensor weight = tgi_weight(layer, "weight"), bias = tgi_weight(layer, "bias");
+    if (tg_is_none(weight)) /* These ops need one. */
+        weight = tg_ones(layer->context, tg_dtype_of(x), settings->shape);
     return settings->groups ? tg_group_norm(x, weight, bias, settings->groups, options)
                             : tg_layer_norm(x, weight, bias, options);
 }
@@ -48,7 +43,7 @@ static tg_layer *norm_layer(tg_context *context, const char *caller, const char 
     tg_nn_norm_options *given = &settings.options;
     if (!tgi_read_options(context, caller, given, sizeof *given, options))
         return NULL;
-    if (forward != batch_norm_forward && (given->momentum.set || given->no_running_stats))
+    if (forward != batch_norm_forward && (tgi_is_set(given->momentum) || given->no_running_stats))
         tg_fail(context, TG_ERROR_ARGUMENT, "%s: momentum and no_running_stats are for batch norm only", caller);
     tg_layer *layer = tgi_layer_new(context, type, forward, &settings, sizeof settings);
     if (!given->no_affine)

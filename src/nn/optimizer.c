@@ -1,6 +1,7 @@
 /* Optimizers: their groups, their state and their step. */
 #include "nn/optimizer.h"
 #include "common/options.h"
+#include "common/status.h"
 
 tg_optimizer *tg_optimizer_create(tg_context *context, tg_update_rule rule, const tg_optimizer_options *options) {
     tg_optimizer_options given;
@@ -12,6 +13,8 @@ tg_optimizer *tg_optimizer_create(tg_context *context, tg_update_rule rule, cons
     if (!optimizer)
         return NULL;
     optimizer->context = context;
+    optimizer->references = 1;
+    optimizer->momentum_is_set = tgi_is_set(given.momentum);
     optimizer->rule = rule == TG_UPDATE_SGD && given.nesterov ? TG_UPDATE_NESTEROV : rule;
     tgi_default_settings(rule, optimizer->defaults);
     if (tgi_resolve_settings(optimizer, tgi_rule_name(rule), &given, optimizer->defaults))
@@ -51,17 +54,17 @@ static void release_beyond(const tg_optimizer *optimizer, const tg_optimizer *ba
     for (size_t i = 0; i < optimizer->count; i++) {
         const tg_update_slot *slot = &optimizer->slots[i];
         if (i >= base->count || tg_is_none(base->slots[i].first))
-            tgi_release_if_any(slot->first);
+            tg_release(slot->first);
         if (i >= base->count) {
-            tgi_release_if_any(slot->steps);
-            tgi_release_if_any(slot->second);
-            tgi_release_if_any(slot->master);
+            tg_release(slot->steps);
+            tg_release(slot->second);
+            tg_release(slot->master);
         }
     }
     for (size_t i = base->group_count; i < optimizer->group_count; i++) {
-        tgi_release_if_any(optimizer->groups[i].settings);
+        tg_release(optimizer->groups[i].settings);
         if (tgi_scales_loss(optimizer))
-            tgi_release_if_any(optimizer->groups[i].applied);
+            tg_release(optimizer->groups[i].applied);
     }
 }
 
@@ -72,12 +75,12 @@ static void free_lists(const tg_optimizer *optimizer) {
 }
 
 void tg_optimizer_destroy(tg_optimizer *optimizer) {
-    if (!optimizer)
+    if (!optimizer || --optimizer->references > 0)
         return;
     release_beyond(optimizer, &(tg_optimizer){0});
-    tgi_release_if_any(optimizer->scaler.scale);
-    tgi_release_if_any(optimizer->scaler.clean_steps);
-    tgi_release_if_any(optimizer->scaler.idle_settings);
+    tg_release(optimizer->scaler.scale);
+    tg_release(optimizer->scaler.clean_steps);
+    tg_release(optimizer->scaler.idle_settings);
     free_lists(optimizer);
     tg_free(optimizer);
 }
@@ -85,6 +88,23 @@ void tg_optimizer_destroy(tg_optimizer *optimizer) {
 tg_tensor tgi_new_moment(tg_tensor parameter) {
     tg_dtype dtype = tg_dtype_of(parameter) == TG_F64 ? TG_F64 : TG_F32;
     return tg_persist(tg_zeros(parameter.context, dtype, tg_shape(parameter)));
+}
+
+void tgi_add_momentum_buffers(tg_optimizer *optimizer) {
+    tg_context *context = optimizer->context;
+    for (size_t i = 0; i < optimizer->count; i++) {
+        const tg_update_slot *slot = &optimizer->slots[i];
+        optimizer->pending[i].new_first = tg_is_none(slot->first) ? tgi_new_moment(slot->parameter) : TG_NONE;
+    }
+    for (size_t i = 0; i < optimizer->count; i++) {
+        tg_tensor buffer = optimizer->pending[i].new_first;
+        if (tg_error_status(context) != TG_OK) {
+            tg_release(buffer);
+        } else if (!tg_is_none(buffer)) {
+            optimizer->slots[i].first = buffer;
+            tg_invalidate_steps(context);
+        }
+    }
 }
 
 static tg_update_slot *slot_of(tg_optimizer *optimizer, tg_tensor parameter) {
@@ -141,7 +161,8 @@ static bool with_room(const tg_optimizer *optimizer, size_t count, tg_optimizer 
     return true;
 }
 
-static void append_group(tg_optimizer *optimizer, const tg_tensor *parameters, size_t count, const double *settings) {
+static void append_group(tg_optimizer *optimizer, const tg_tensor *parameters, size_t count, const double *settings,
+                         bool with_momentum) {
     tg_context *context = optimizer->context;
     tg_scope scope = tg_no_grad_begin(context);
     tgi_group *group = &optimizer->groups[optimizer->group_count++];
@@ -150,7 +171,7 @@ static void append_group(tg_optimizer *optimizer, const tg_tensor *parameters, s
     for (size_t i = 0; i < count; i++) {
         tg_update_slot *slot = slot_of(optimizer, parameters[i]);
         slot->settings = group->applied;
-        if (tg_is_none(slot->first) && (tgi_is_adam(optimizer->rule) || settings[TG_SETTING_MOMENTUM] != 0))
+        if (tg_is_none(slot->first) && (tgi_is_adam(optimizer->rule) || with_momentum))
             slot->first = tgi_new_moment(parameters[i]);
     }
     tg_scope_end(scope);
@@ -161,7 +182,7 @@ tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor *param
     tg_context *context = tg_optimizer_context(optimizer);
     tg_optimizer_options given;
     if (!optimizer || !tgi_read_options(context, "optimizer_add_group", &given, sizeof given, options))
-        return tg_error_status(context);
+        return tgi_object_status(context);
     if (given.nesterov || given.loss_scale != 0 || given.loss_scale_interval)
         return tg_fail(context, TG_ERROR_ARGUMENT,
                        "optimizer_add_group: nesterov and loss_scale are options of the whole optimizer");
@@ -170,8 +191,8 @@ tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor *param
     tg_optimizer grown;
     if (!tgi_resolve_settings(optimizer, "optimizer_add_group", &given, settings) ||
         !check_parameters(optimizer, parameters, count) || !with_room(optimizer, count, &grown))
-        return tg_error_status(context);
-    append_group(&grown, parameters, count, settings);
+        return tgi_object_status(context);
+    append_group(&grown, parameters, count, settings, optimizer->momentum_is_set || tgi_is_set(given.momentum));
     if (tg_error_status(context) == TG_OK) {
         free_lists(optimizer);
         *optimizer = grown;
@@ -180,13 +201,15 @@ tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor *param
         release_beyond(&grown, optimizer);
         free_lists(&grown);
     }
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }
 
 tg_status tg_optimizer_add_layer(tg_optimizer *optimizer, const tg_layer *layer, const tg_optimizer_options *options) {
     tg_context *context = tg_optimizer_context(optimizer);
-    if (!optimizer || !layer)
-        return tg_fail(context, TG_ERROR_ARGUMENT, "optimizer_add_layer: the layer is NULL");
+    if (!optimizer)
+        return TG_ERROR_HANDLE;
+    if (!layer)
+        return tg_fail(context, TG_ERROR_HANDLE, "optimizer_add_layer: the layer is NULL");
     tg_state_dict *state = tg_layer_state_dict(layer);
     if (!state)
         return tg_fail(context, TG_ERROR_STATE, "optimizer_add_layer: the layer's context has an error pending");
@@ -200,7 +223,7 @@ tg_status tg_optimizer_add_layer(tg_optimizer *optimizer, const tg_layer *layer,
     }
     tg_free(parameters);
     tg_free(state);
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }
 
 void tg_optimizer_zero_grad(tg_optimizer *optimizer) {
@@ -218,7 +241,7 @@ static void follow_outside_writes(const tg_update_slot *slot) {
 
 tg_status tg_optimizer_step(tg_optimizer *optimizer) {
     if (!optimizer)
-        return tg_error_status(NULL);
+        return TG_ERROR_HANDLE;
     if (!optimizer->has_masters && !tgi_scales_loss(optimizer))
         return tg_update(optimizer->context, optimizer->rule, optimizer->slots, optimizer->count);
     tg_scope scope = tg_no_grad_begin(optimizer->context);
@@ -230,7 +253,7 @@ tg_status tg_optimizer_step(tg_optimizer *optimizer) {
     else
         tg_update(optimizer->context, optimizer->rule, optimizer->slots, optimizer->count);
     tg_scope_end(scope);
-    return tg_error_status(optimizer->context);
+    return tgi_object_status(optimizer->context);
 }
 
 tg_context *tg_optimizer_context(const tg_optimizer *optimizer) { return optimizer ? optimizer->context : NULL; }

@@ -25,8 +25,10 @@ typedef struct tgi_loss_scaler {
 
 struct tg_optimizer {
     tg_context *context;
+    size_t references; /* The caller's, and one per schedule. */
     tg_update_rule rule;
     double defaults[TG_SETTING_COUNT];
+    bool momentum_is_set;
     size_t count, group_count;
     tg_update_slot *slots;
     tgi_pending *pending;
@@ -52,8 +54,8 @@ bool tgi_is_adam(tg_update_rule rule);
 /* Zeros in the shape and precision of a parameter's state. They outlive scopes. */
 tg_tensor tgi_new_moment(tg_tensor parameter);
 
-/* SGD and RMSprop have none until they get a momentum. This gives all or none, to one group or for NULL to each. */
-void tgi_add_momentum_buffers(tg_optimizer *optimizer, const tgi_group *group);
+/* For a schedule that drives the momentum: gives a buffer to every parameter that lacks one, or to none. */
+void tgi_add_momentum_buffers(tg_optimizer *optimizer);
 
 /* Raises an error if the scale or its interval is refused. */
 void tgi_start_loss_scaling(tg_optimizer *optimizer, const tg_optimizer_options *options);

@@ -51,6 +51,7 @@ static tg_layer *pool_layer(tg_context *context, const char *name, tgi_forward f
                             const tg_pool_options *options) {
     if (!tgi_read_options(context, name, &pool.options, sizeof pool.options, options))
         return NULL;
+    tgi_check_pool_lists(context, name, &pool.options);
     pool.options.size = sizeof pool.options;
     int rank = pool.options.kernel.count ? pool.options.kernel.count : pool.options.output.count;
     if (rank < 1 || rank > 3)
@@ -84,14 +85,14 @@ tg_layer *tg_nn_lp_pool(tg_context *context, double p, const tg_pool_options *op
     return pool_layer(context, "LPPool", pool_forward, pool, options);
 }
 
-tg_layer *tg_nn_adaptive_avg_pool(tg_context *context, tg_dims output) {
+tg_layer *tg_nn_adaptive_avg_pool(tg_context *context, const tg_pool_options *options) {
     pool_settings pool = {.plain = tg_adaptive_avg_pool};
-    return pool_layer(context, "AdaptiveAvgPool", pool_forward, pool, TG_POOL(.output = output));
+    return pool_layer(context, "AdaptiveAvgPool", pool_forward, pool, options);
 }
 
-tg_layer *tg_nn_adaptive_max_pool(tg_context *context, tg_dims output) {
+tg_layer *tg_nn_adaptive_max_pool(tg_context *context, const tg_pool_options *options) {
     pool_settings pool = {.plain = tg_adaptive_max_pool};
-    return pool_layer(context, "AdaptiveMaxPool", pool_forward, pool, TG_POOL(.output = output));
+    return pool_layer(context, "AdaptiveMaxPool", pool_forward, pool, options);
 }
 
 tg_layer *tg_nn_fractional_max_pool(tg_context *context, const tg_pool_options *options) {

@@ -1,6 +1,5 @@
 /* Learning-rate schedules. Each is a function of its position, which with the first rates is all of its state. */
 #include "common/options.h"
-#include "nn/layer.h"
 #include "nn/optimizer.h"
 
 #include <math.h>
@@ -68,9 +67,9 @@ static tg_status move_to(tg_schedule *schedule, int64_t position) {
     tg_read(schedule->base_rates, TG_F64, schedule->rates, schedule->group_count);
     for (size_t i = 0; i < schedule->group_count && tg_error_status(schedule->context) == TG_OK; i++) {
         if (shape->momentum)
-            tg_optimizer_set(schedule->optimizer, i, TG_SETTING_MOMENTUM, shape->momentum(shape, position));
+            tg_optimizer_set_setting(schedule->optimizer, i, TG_SETTING_MOMENTUM, shape->momentum(shape, position));
         double rate = shape->rate(shape, schedule->rates[i], position);
-        tg_optimizer_set(schedule->optimizer, i, TG_SETTING_LEARNING_RATE, rate);
+        tg_optimizer_set_setting(schedule->optimizer, i, TG_SETTING_LEARNING_RATE, rate);
     }
     return tg_write(schedule->position, TG_I64, &position, 1);
 }
@@ -86,12 +85,13 @@ static tg_schedule *create(tg_optimizer *optimizer, curve shape) {
     if (!schedule)
         return NULL;
     *schedule = (tg_schedule){.context = context, .optimizer = optimizer, .curve = shape, .group_count = groups};
+    optimizer->references++;
     for (size_t i = 0; i < groups; i++)
-        schedule->rates[i] = tg_optimizer_get(optimizer, i, TG_SETTING_LEARNING_RATE);
+        schedule->rates[i] = tg_optimizer_setting(optimizer, i, TG_SETTING_LEARNING_RATE);
     schedule->base_rates = tg_persist(tg_from_host(context, TG_F64, TG_DIMS((int64_t)groups), schedule->rates));
     schedule->position = tg_persist(tg_scalar(context, TG_I64, 0));
-    if (shape.momentum) /* so that no move runs out of memory between two groups */
-        tgi_add_momentum_buffers(optimizer, NULL);
+    if (shape.momentum)
+        tgi_add_momentum_buffers(optimizer);
     if (move_to(schedule, 0) == TG_OK)
         return schedule;
     tg_schedule_destroy(schedule);
@@ -103,22 +103,22 @@ static void require(const tg_optimizer *optimizer, bool holds, const char *what,
         tg_fail(tg_optimizer_context(optimizer), TG_ERROR_ARGUMENT, "%s is %g; it must be %s", what, value, range);
 }
 
-tg_schedule *tg_step_lr(tg_optimizer *optimizer, int64_t period, double gamma) {
-    tgi_check_positive(tg_optimizer_context(optimizer), "step_lr", "period", period);
-    require(optimizer, gamma >= 0 && isfinite(gamma), "step_lr: gamma", gamma, "finite and at least 0");
-    return create(optimizer, (curve){.name = "step_lr", .rate = step_rate, .steps = period, .number = gamma});
+tg_schedule *tg_lr_step(tg_optimizer *optimizer, int64_t period, double gamma) {
+    tgi_check_positive(tg_optimizer_context(optimizer), "lr_step", "period", period);
+    require(optimizer, gamma >= 0 && isfinite(gamma), "lr_step: gamma", gamma, "finite and at least 0");
+    return create(optimizer, (curve){.name = "lr_step", .rate = step_rate, .steps = period, .number = gamma});
 }
 
-tg_schedule *tg_cosine_lr(tg_optimizer *optimizer, int64_t total_steps, double final_rate) {
-    tgi_check_positive(tg_optimizer_context(optimizer), "cosine_lr", "total_steps", total_steps);
-    require(optimizer, final_rate >= 0 && isfinite(final_rate), "cosine_lr: final_rate", final_rate,
+tg_schedule *tg_lr_cosine(tg_optimizer *optimizer, int64_t total_steps, double final_rate) {
+    tgi_check_positive(tg_optimizer_context(optimizer), "lr_cosine", "total_steps", total_steps);
+    require(optimizer, final_rate >= 0 && isfinite(final_rate), "lr_cosine: final_rate", final_rate,
             "finite and at least 0");
     return create(optimizer,
-                  (curve){.name = "cosine_lr", .rate = cosine_rate, .steps = total_steps, .number = final_rate});
+                  (curve){.name = "lr_cosine", .rate = cosine_rate, .steps = total_steps, .number = final_rate});
 }
 
-tg_schedule *tg_one_cycle_lr(tg_optimizer *optimizer, int64_t total_steps, const tg_one_cycle_options *options) {
-    curve shape = {.name = "one_cycle_lr", .rate = one_cycle_rate, .steps = total_steps};
+tg_schedule *tg_lr_one_cycle(tg_optimizer *optimizer, int64_t total_steps, const tg_one_cycle_options *options) {
+    curve shape = {.name = "lr_one_cycle", .rate = one_cycle_rate, .steps = total_steps};
     tg_one_cycle_options *cycle = &shape.cycle;
     if (!tgi_read_options(tg_optimizer_context(optimizer), shape.name, cycle, sizeof *cycle, options))
         return NULL;
@@ -128,18 +128,18 @@ tg_schedule *tg_one_cycle_lr(tg_optimizer *optimizer, int64_t total_steps, const
     double rise = tgi_value_or(cycle->rise, 0);
     double peak = tgi_value_or(cycle->peak_momentum, 0), outer = tgi_value_or(cycle->outer_momentum, 0);
     tgi_check_positive(tg_optimizer_context(optimizer), shape.name, "total_steps", total_steps);
-    require(optimizer, rise >= 0 && rise <= 1, "one_cycle_lr: rise", rise, "in [0, 1]");
-    require(optimizer, cycle->start_divisor > 0, "one_cycle_lr: start_divisor", cycle->start_divisor, "positive");
-    require(optimizer, cycle->final_divisor > 0, "one_cycle_lr: final_divisor", cycle->final_divisor, "positive");
-    require(optimizer, peak >= 0 && peak < 1, "one_cycle_lr: peak_momentum", peak, "in [0, 1)");
-    require(optimizer, outer >= 0 && outer < 1, "one_cycle_lr: outer_momentum", outer, "in [0, 1)");
+    require(optimizer, rise >= 0 && rise <= 1, "lr_one_cycle: rise", rise, "in [0, 1]");
+    require(optimizer, cycle->start_divisor > 0, "lr_one_cycle: start_divisor", cycle->start_divisor, "positive");
+    require(optimizer, cycle->final_divisor > 0, "lr_one_cycle: final_divisor", cycle->final_divisor, "positive");
+    require(optimizer, peak >= 0 && peak < 1, "lr_one_cycle: peak_momentum", peak, "in [0, 1)");
+    require(optimizer, outer >= 0 && outer < 1, "lr_one_cycle: outer_momentum", outer, "in [0, 1)");
     return create(optimizer, shape);
 }
 
-tg_schedule *tg_lambda_lr(tg_optimizer *optimizer, double (*factor)(void *user, int64_t step), void *user) {
+tg_schedule *tg_lr_lambda(tg_optimizer *optimizer, double (*factor)(void *user, int64_t step), void *user) {
     if (!factor)
-        tg_fail(tg_optimizer_context(optimizer), TG_ERROR_ARGUMENT, "lambda_lr: the function is NULL");
-    return create(optimizer, (curve){.name = "lambda_lr", .rate = lambda_rate, .factor = factor, .user = user});
+        tg_fail(tg_optimizer_context(optimizer), TG_ERROR_ARGUMENT, "lr_lambda: the function is NULL");
+    return create(optimizer, (curve){.name = "lr_lambda", .rate = lambda_rate, .factor = factor, .user = user});
 }
 
 int64_t tg_schedule_position(const tg_schedule *schedule) {
@@ -149,7 +149,7 @@ int64_t tg_schedule_position(const tg_schedule *schedule) {
 
 tg_status tg_schedule_step(tg_schedule *schedule) {
     if (!schedule)
-        return tg_error_status(NULL);
+        return TG_ERROR_HANDLE;
     int64_t position = tg_schedule_position(schedule);
     if (position < 0 || position == INT64_MAX)
         return tg_fail(schedule->context, TG_ERROR_STATE, "schedule_step: the position %lld is out of range",
@@ -172,5 +172,6 @@ void tg_schedule_destroy(tg_schedule *schedule) {
         return;
     tg_release(schedule->position);
     tg_release(schedule->base_rates);
+    tg_optimizer_destroy(schedule->optimizer);
     tg_free(schedule);
 }

@@ -2,9 +2,12 @@
 #include "nn/layer.h"
 #include "nn/support.h"
 
+static bool same_autocast(const tg_layer *a, const tg_layer *b) {
+    return a->has_autocast == b->has_autocast && a->autocast == b->autocast;
+}
+
 static bool runs_relu_after(const tg_layer *activation, const tg_layer *pool) {
-    return activation->activation == TG_RELU && pool && pool->commutes_with_relu &&
-           pool->autocast == activation->autocast;
+    return activation->activation == TG_RELU && pool && pool->commutes_with_relu && same_autocast(pool, activation);
 }
 
 static tg_tensor sequential_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
@@ -19,7 +22,7 @@ static tg_tensor sequential_forward(tg_layer *layer, tg_tensor x, tg_forward_opt
             fused.activation = TG_RELU;
             child = next;
             next = next->next;
-        } else if (next->activation && next->autocast == child->autocast && !runs_relu_after(next, next->next) &&
+        } else if (next->activation && same_autocast(next, child) && !runs_relu_after(next, next->next) &&
                    !layer->tracing) {
             fused.activation = next->activation;
             next = next->next;
@@ -54,7 +57,7 @@ tg_layer *tg_nn_sequential(tg_context *context, tg_layer *const *layers, size_t 
         sequential->composite = true;
     for (size_t i = 0; i < count; i++) {
         if (!layers[i])
-            tg_fail(context, TG_ERROR_ARGUMENT, "nn_sequential: layer %zu is NULL", i);
+            tg_fail(context, TG_ERROR_HANDLE, "nn_sequential: layer %zu is NULL", i);
         else if (is_listed(layers[i], layers, i))
             tg_fail(context, TG_ERROR_ARGUMENT, "nn_sequential: layer %zu is listed twice; create another", i);
         else

@@ -1,5 +1,6 @@
 /* An optimizer's settings: defaults, checks, reading and changing. The tensor is their only copy. */
 #include "common/options.h"
+#include "common/status.h"
 #include "nn/optimizer.h"
 
 #include <math.h>
@@ -40,16 +41,16 @@ bool tgi_resolve_settings(const tg_optimizer *optimizer, const char *caller, con
         bool used;
         tg_optional given;
     } fields[] = {
-        {"learning_rate", TG_SETTING_LEARNING_RATE, true, {options->learning_rate != 0, options->learning_rate}},
+        {"learning_rate", TG_SETTING_LEARNING_RATE, true, options->learning_rate},
         {"weight_decay", TG_SETTING_WEIGHT_DECAY, true, options->weight_decay},
-        {"momentum", TG_SETTING_MOMENTUM, !adam, {options->momentum != 0, options->momentum}},
+        {"momentum", TG_SETTING_MOMENTUM, !adam, options->momentum},
         {"beta1", TG_SETTING_MOMENTUM, adam, options->beta1},
-        {"beta2", TG_SETTING_DECAY, adam, {options->beta2 != 0, options->beta2}},
-        {"alpha", TG_SETTING_DECAY, rmsprop, {options->alpha != 0, options->alpha}},
-        {"eps", TG_SETTING_EPS, adam || rmsprop, {options->eps != 0, options->eps}},
+        {"beta2", TG_SETTING_DECAY, adam, options->beta2},
+        {"alpha", TG_SETTING_DECAY, rmsprop, options->alpha},
+        {"eps", TG_SETTING_EPS, adam || rmsprop, options->eps},
     };
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
-        if (!fields[i].given.set)
+        if (!tgi_is_set(fields[i].given))
             continue;
         if (!fields[i].used)
             tg_fail(optimizer->context, TG_ERROR_ARGUMENT, "%s: this rule has no option %s", caller, fields[i].name);
@@ -76,36 +77,28 @@ static bool read_settings(const tg_optimizer *optimizer, const char *caller, siz
     return false;
 }
 
-double tg_optimizer_get(const tg_optimizer *optimizer, size_t group, tg_update_setting setting) {
+double tg_optimizer_setting(const tg_optimizer *optimizer, size_t group, tg_update_setting setting) {
     double settings[TG_SETTING_COUNT];
-    return read_settings(optimizer, "optimizer_get", group, setting, settings) ? settings[setting] : NAN;
+    return read_settings(optimizer, "optimizer_setting", group, setting, settings) ? settings[setting] : NAN;
 }
 
-void tgi_add_momentum_buffers(tg_optimizer *optimizer, const tgi_group *group) {
-    tg_context *context = optimizer->context;
-    for (size_t i = 0; i < optimizer->count; i++) {
-        const tg_update_slot *slot = &optimizer->slots[i];
-        bool lacks = tg_is_none(slot->first) && (!group || tgi_same_handle(slot->settings, group->applied));
-        optimizer->pending[i].new_first = lacks ? tgi_new_moment(slot->parameter) : TG_NONE;
-    }
-    for (size_t i = 0; i < optimizer->count; i++) {
-        tg_tensor buffer = optimizer->pending[i].new_first;
-        if (tg_error_status(context) != TG_OK) {
-            tg_release(buffer);
-        } else if (!tg_is_none(buffer)) {
-            optimizer->slots[i].first = buffer;
-            tg_invalidate_steps(context);
-        }
-    }
+static bool lacks_momentum_buffers(const tg_optimizer *optimizer, const tgi_group *group) {
+    for (size_t i = 0; i < optimizer->count; i++)
+        if (tg_is_none(optimizer->slots[i].first) && tgi_same_handle(optimizer->slots[i].settings, group->applied))
+            return true;
+    return false;
 }
 
-tg_status tg_optimizer_set(tg_optimizer *optimizer, size_t group, tg_update_setting setting, double value) {
+tg_status tg_optimizer_set_setting(tg_optimizer *optimizer, size_t group, tg_update_setting setting, double value) {
     double settings[TG_SETTING_COUNT];
-    if (!read_settings(optimizer, "optimizer_set", group, setting, settings) ||
-        !check_setting(optimizer, "optimizer_set", setting, value))
-        return tg_error_status(tg_optimizer_context(optimizer));
-    if (setting == TG_SETTING_MOMENTUM && value != 0)
-        tgi_add_momentum_buffers(optimizer, &optimizer->groups[group]);
+    if (!read_settings(optimizer, "optimizer_set_setting", group, setting, settings) ||
+        !check_setting(optimizer, "optimizer_set_setting", setting, value))
+        return tgi_object_status(tg_optimizer_context(optimizer));
+    /* Buffers made now would be in a checkpoint, and not in the optimizer that a resumed run builds to load it. */
+    if (setting == TG_SETTING_MOMENTUM && value != 0 && lacks_momentum_buffers(optimizer, &optimizer->groups[group]))
+        return tg_fail(optimizer->context, TG_ERROR_STATE,
+                       "optimizer_set_setting: group %zu has no momentum buffers; create it with .momentum = TG_SET(0)",
+                       group);
     settings[setting] = value;
     return tg_write(optimizer->groups[group].settings, TG_F64, settings, TG_SETTING_COUNT);
 }

@@ -1,4 +1,5 @@
 /* A model's table of shapes and parameter counts. */
+#include "common/status.h"
 #include "nn/layer.h"
 
 #include <string.h>
@@ -81,9 +82,11 @@ static void set_tracing(tg_layer *root, bool tracing) {
 }
 
 tg_status tg_layer_summary(tg_layer *layer, tg_tensor example, FILE *stream) {
-    tg_context *context = layer ? layer->context : example.context;
-    if (!layer || !stream)
-        return tg_fail(context, TG_ERROR_ARGUMENT, "layer_summary: the %s is NULL", layer ? "stream" : "layer");
+    if (!layer)
+        return TG_ERROR_HANDLE;
+    tg_context *context = layer->context;
+    if (!stream)
+        return tg_fail(context, TG_ERROR_ARGUMENT, "layer_summary: the stream is NULL");
     set_tracing(layer, true);
     tg_scope scope = tg_no_grad_begin(context);
     if (!tg_is_none(example))
@@ -95,5 +98,5 @@ tg_status tg_layer_summary(tg_layer *layer, tg_tensor example, FILE *stream) {
             tg_fail(context, TG_ERROR_IO, "layer_summary: cannot write to the stream");
     }
     set_tracing(layer, false);
-    return tg_error_status(context);
+    return tgi_object_status(context);
 }

@@ -14,9 +14,12 @@ static inline tg_tensor tgi_as_dtype(tg_tensor x, tg_dtype dtype) {
     return tg_dtype_of(x) == dtype ? x : tg_cast(x, dtype);
 }
 
-static inline void tgi_release_if_any(tg_tensor tensor) {
-    if (!tg_is_none(tensor))
-        tg_release(tensor);
+/* Raises an error unless a constructor's argument is at least 1. */
+static inline bool tgi_check_positive(tg_context *context, const char *caller, const char *argument, int64_t value) {
+    if (value < 1)
+        tg_fail(context, TG_ERROR_ARGUMENT, "%s: %s is %lld; it must be at least 1", caller, argument,
+                (long long)value);
+    return value >= 1;
 }
 
 /* Collects a state dict in two passes: the first measures it, and the second fills one block. */

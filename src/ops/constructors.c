@@ -1,5 +1,5 @@
 /* Tensors that are computed from numbers alone. */
-#include "backend/float_state.h"
+#include "common/float_state.h"
 #include "ops/ops.h"
 
 static bool begin(tg_context *context, const char *caller, tg_dtype dtype, const tg_dims *shape) {
@@ -14,9 +14,7 @@ static tg_tensor generate(tg_context *context, tg_dtype dtype, const tg_dims *sh
     *out = tgi_array_of(buffer);
     *count = tgi_count(buffer);
     tgi_launch(context, kernel, dtype, arguments);
-    tg_tensor tensor = tgi_new_handle(context, buffer, NULL);
-    tgi_drop_temporaries(context, mark);
-    return tensor;
+    return tgi_hand_out(context, buffer, mark);
 }
 
 static tg_tensor sequence(tg_context *context, tg_dtype dtype, const tg_dims *shape, double start, double step) {

@@ -175,6 +175,7 @@ static tg_tensor convolve(const tgi_op *op, const tg_tensor inputs[3], const tg_
     tg_context *context = tgi_context_of(inputs, 3);
     tg_conv_options options;
     tgi_read_options(context, op->name, &options, sizeof options, given);
+    tgi_check_conv_lists(context, op->name, &options);
     if (!is_transposed(op) && options.output_padding.count)
         tg_fail(context, TG_ERROR_ARGUMENT, "conv: output_padding is an option of conv_transpose only");
     conv_attributes attributes = {

@@ -1,6 +1,7 @@
 /* Writes that change a tensor and record nothing. */
 #include "ops/in_place.h"
 #include "ops/transfer.h"
+#include "tape/faults.h"
 
 tgi_slot *tgi_resolve_writable(tg_context *context, tg_tensor tensor, const char *name) {
     tgi_slot *slot = tgi_resolve(context, tensor, name);

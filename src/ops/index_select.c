@@ -1,5 +1,6 @@
 /* Gathers entries along an axis. */
 #include "ops/ops.h"
+#include "tape/faults.h"
 
 typedef struct select_attributes {
     int64_t axis;

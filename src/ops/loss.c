@@ -2,6 +2,7 @@
 #include "common/options.h"
 #include "ops/softmax.h"
 #include "ops/sum.h"
+#include "tape/faults.h"
 
 typedef struct loss_attributes {
     tg_reduction reduction;
@@ -157,9 +158,9 @@ static tg_tensor apply(const tgi_op *op, tg_tensor x, tg_tensor target, const tg
     tg_loss_options options;
     tgi_read_options(context, op->name, &options, sizeof options, given);
     double ignored = tgi_value_or(options.ignore_index, DEFAULT_IGNORE_INDEX);
-    if (op->id != TGI_OP_cross_entropy && (options.ignore_index.set || options.label_smoothing != 0))
+    if (op->id != TGI_OP_cross_entropy && (tgi_is_set(options.ignore_index) || options.label_smoothing != 0))
         tg_fail(context, TG_ERROR_ARGUMENT, "%s: it does not use the option %s", op->name,
-                options.ignore_index.set ? "ignore_index" : "label_smoothing");
+                tgi_is_set(options.ignore_index) ? "ignore_index" : "label_smoothing");
     if (ignored != (double)tgi_to_i64(ignored))
         tg_fail(context, TG_ERROR_ARGUMENT, "%s: ignore_index is %g; it must be a whole number within i64", op->name,
                 ignored);

@@ -1,6 +1,7 @@
 /* The pools: one kernel, whose windows are placed in one of three ways and combined in one of four. */
 #include "common/options.h"
 #include "ops/windows.h"
+#include "tape/faults.h"
 #include <inttypes.h>
 
 typedef struct pool_attributes {
@@ -274,6 +275,7 @@ static tg_tensor pool(const tgi_op *op, const tgi_op *indices_op, tg_tensor x, t
     tg_context *context = tgi_context_of(inputs, 2);
     tg_pool_options options;
     tgi_read_options(context, op->name, &options, sizeof options, given);
+    tgi_check_pool_lists(context, op->name, &options);
     const char *unused = unused_option(op, &options);
     if (unused)
         tg_fail(context, TG_ERROR_ARGUMENT, "%s: it does not use the option %s", op->name, unused);

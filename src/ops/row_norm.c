@@ -44,7 +44,7 @@ static bool group_infer(tgi_call *call) {
         return tgi_refuse(call->context,
                           "groups is %" PRId64 "; it must be positive and divide the %" PRId64 " channels", a->groups,
                           x->at[1]);
-    a->affine_shape = (tg_dims){x->count - 1, {x->at[1], 1, 1, 1, 1, 1, 1}};
+    a->affine_shape = (tg_dims){{x->at[1], 1, 1, 1, 1, 1, 1}, x->count - 1};
     return tgi_check_operand(call->context, "the weight", call->inputs[WEIGHT], &TG_DIMS(x->at[1])) &&
            set_rows(call, tgi_product(x, 1, x->count) / (uint64_t)a->groups);
 }

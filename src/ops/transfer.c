@@ -1,36 +1,7 @@
 /* Tensors from the host, to the host, and from one context to another. */
 #include "ops/transfer.h"
-#include "backend/float_state.h"
-
-static size_t bytes_of(const tgi_buffer *buffer) { return tgi_count(buffer) * tgi_element_size(tgi_dtype(buffer)); }
-
-static bool matches_host(const tgi_buffer *buffer, tg_dtype dtype) {
-    return buffer->last_axis == TGI_PLAIN && tgi_dtype(buffer) == dtype;
-}
-
-bool tgi_download(tg_context *context, tgi_buffer *buffer, tg_dtype dtype, void *data) {
-    if (!tgi_outside_step(context))
-        return false;
-    tgi_buffer *mark = context->temporaries;
-    const tgi_buffer *staged = matches_host(buffer, dtype) ? buffer : tgi_clone(context, buffer, dtype, TGI_PLAIN);
-    if (!tgi_failed(context) && bytes_of(staged))
-        tgi_backend_ok(context, context->backend->read(context->backend, data, tgi_data_of(staged), bytes_of(staged)));
-    tgi_drop_temporaries(context, mark);
-    return tgi_wait(context);
-}
-
-bool tgi_upload(tg_context *context, tgi_buffer *buffer, tg_dtype dtype, const void *data) {
-    if (!tgi_outside_step(context))
-        return false;
-    tgi_buffer *mark = context->temporaries;
-    tgi_buffer *staged = matches_host(buffer, dtype) ? buffer : tgi_new(context, dtype, &buffer->shape, TGI_PLAIN);
-    if (!tgi_failed(context) && bytes_of(staged))
-        tgi_backend_ok(context, context->backend->write(context->backend, tgi_data_of(staged), data, bytes_of(staged)));
-    if (staged != buffer)
-        tgi_copy_into(context, buffer, staged);
-    tgi_drop_temporaries(context, mark);
-    return !tgi_failed(context);
-}
+#include "common/float_state.h"
+#include "tape/faults.h"
 
 static bool check_data(tg_context *context, const void *data, uint64_t count) {
     return data || !count || tgi_refuse(context, "the data is NULL");
@@ -47,9 +18,7 @@ bool tgi_check_host_array(tg_context *context, const tgi_buffer *buffer, tg_dtyp
 static tg_tensor from_host(tg_context *context, tg_dtype dtype, const tg_dims *shape, const void *data) {
     tgi_buffer *mark = context->temporaries, *buffer = tgi_new(context, dtype, shape, TGI_PLAIN);
     tgi_upload(context, buffer, dtype, data);
-    tg_tensor tensor = tgi_new_handle(context, buffer, NULL);
-    tgi_drop_temporaries(context, mark);
-    return tensor;
+    return tgi_hand_out(context, buffer, mark);
 }
 
 tg_tensor tg_from_host(tg_context *context, tg_dtype dtype, tg_dims shape, const void *data) {
@@ -95,7 +64,7 @@ double tg_item(tg_tensor tensor) {
 /* The source's errors are raised in the destination too, where the caller looks for them. */
 static tg_tensor copy_through_host(tg_context *context, tg_tensor tensor) {
     const tgi_slot *slot = tgi_enter_with(tensor, "copy_to");
-    void *host = slot && tgi_outside_step(context) ? tgi_take(context, bytes_of(slot->buffer)) : NULL;
+    void *host = slot && tgi_outside_step(context) ? tgi_take(context, tgi_bytes(slot->buffer)) : NULL;
     tg_tensor copy = tg_poison(context);
     if (host && tgi_download(tensor.context, slot->buffer, tgi_dtype(slot->buffer), host))
         copy = from_host(context, tgi_dtype(slot->buffer), &slot->buffer->shape, host);
@@ -114,8 +83,5 @@ tg_tensor tg_copy_to(tg_context *context, tg_tensor tensor) {
     if (!slot)
         return tg_poison(context);
     tgi_buffer *mark = context->temporaries;
-    tg_tensor copy =
-        tgi_new_handle(context, tgi_clone(context, slot->buffer, tgi_dtype(slot->buffer), TGI_PLAIN), NULL);
-    tgi_drop_temporaries(context, mark);
-    return copy;
+    return tgi_hand_out(context, tgi_clone(context, slot->buffer, tgi_dtype(slot->buffer), TGI_PLAIN), mark);
 }

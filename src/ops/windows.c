@@ -7,7 +7,7 @@ bool tgi_spread_list(tg_context *context, const char *name, tg_dims *list, int r
     if (list->count != 0 && list->count != 1)
         return tgi_refuse(context, "%s has %d entries, but the spatial rank is %d", name, list->count, rank);
     int64_t value = list->count ? list->at[0] : fallback;
-    *list = (tg_dims){rank, {value, value, value}};
+    *list = (tg_dims){{value, value, value}, rank};
     return true;
 }
 

@@ -1,5 +1,6 @@
 /* Validate, run, check, record. */
-#include "backend/float_state.h"
+#include "common/float_state.h"
+#include "tape/faults.h"
 #include "tape/op.h"
 #include <string.h>
 
@@ -83,7 +84,7 @@ static tgi_node *parent_for(const tgi_call *call, const tg_tensor *tensors, uint
     return tgi_carries_grad(node) && !has_bit(call->op->no_gradients, input) ? node : NULL;
 }
 
-/* The node is made before the forward runs, so that nothing can fail after an op has changed its statistics. */
+/* The node is made before the forward runs, so that no allocation follows a change to running statistics. */
 static bool prepare_node(tgi_call *call, const tg_tensor *tensors) {
     if (!call->context->grad_enabled || !call->op->vjp || call->dtype == TG_I64)
         return true;
@@ -126,7 +127,7 @@ tg_tensor tgi_apply(tg_context *context, const tgi_op *op, const tg_tensor *inpu
     if (!tgi_enter(context, op->name) || !tgi_check_input_count(context, op, inputs, count))
         return tg_poison(context);
     tgi_buffer *on_stack[INPUTS_ON_STACK] = {0}, *mark = context->temporaries;
-    tgi_call call = {context, op, attributes, on_stack, (uint32_t)count, TG_F32, {0}, NULL};
+    tgi_call call = {context, op, attributes, on_stack, (uint32_t)count, TG_F32, TG_NO_DIMS, NULL};
     if (count > INPUTS_ON_STACK)
         call.inputs = tgi_take(context, count * sizeof(tgi_buffer *));
     tg_tensor result = tg_poison(context);

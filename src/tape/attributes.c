@@ -11,6 +11,22 @@ const char *const *tgi_words_of(tgi_field_kind kind, int *count) {
     return kind == TGI_FIELD_ACTIVATION ? activations : kind == TGI_FIELD_REDUCTION ? reductions : dtypes;
 }
 
+int tgi_word_index(tgi_field_kind kind, const char *word) {
+    int count;
+    const char *const *words = tgi_words_of(kind, &count);
+    for (int i = 0; i < count; i++)
+        if (strcmp(words[i], word) == 0)
+            return i;
+    return -1;
+}
+
+int tgi_field_index(const tgi_op *op, const char *name) {
+    for (int i = 0; i < TG_MAX_ATTRIBUTES && op->fields[i].name; i++)
+        if (strcmp(op->fields[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
 static bool holds_word(const tgi_field *field) { return field->kind >= TGI_FIELD_ACTIVATION; }
 
 static size_t field_count(const tgi_op *op) {
@@ -63,15 +79,9 @@ size_t tgi_export_attributes(const tgi_op *op, const void *attributes, tg_attrib
 }
 
 static bool import_word(tg_context *context, const tgi_field *field, const char *word, void *value) {
-    int count;
-    const char *const *words = tgi_words_of(field->kind, &count);
-    for (int i = 0; i < count; i++) {
-        if (strcmp(words[i], word) == 0) {
-            memcpy(value, &i, sizeof i);
-            return true;
-        }
-    }
-    return tgi_refuse(context, "unknown %s \"%.100s\"", field->name, word);
+    int index = tgi_word_index(field->kind, word);
+    memcpy(value, &index, sizeof index);
+    return index >= 0 || tgi_refuse(context, "unknown %s \"%.100s\"", field->name, word);
 }
 
 static bool import_field(tg_context *context, const tgi_field *field, const tg_attribute *given, void *value) {
@@ -114,11 +124,9 @@ bool tgi_import_attributes(tg_context *context, const tgi_op *op, const tg_attri
     bool seen[TG_MAX_ATTRIBUTES] = {0};
     for (size_t i = 0; i < count; i++) {
         const char *name = given[i].name ? given[i].name : "";
-        size_t at = 0;
-        while (at < fields && strcmp(op->fields[at].name, name) != 0)
-            at++;
-        if (at == fields || seen[at])
-            return tgi_refuse(context, "%s attribute \"%.100s\"", at == fields ? "unknown" : "repeated", name);
+        int at = tgi_field_index(op, name);
+        if (at < 0 || seen[at])
+            return tgi_refuse(context, "%s attribute \"%.100s\"", at < 0 ? "unknown" : "repeated", name);
         seen[at] = true;
         if (!import_field(context, &op->fields[at], &given[i], (char *)attributes + op->fields[at].offset))
             return false;

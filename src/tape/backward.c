@@ -1,5 +1,6 @@
 /* Replays VJP closures from a root. */
 #include "common/options.h"
+#include "tape/faults.h"
 #include "tape/op.h"
 
 void tgi_give(const tgi_vjp *vjp, uint32_t input, tgi_buffer *gradient) {
@@ -183,9 +184,7 @@ static tg_tensor gradient_handle(tg_context *context, tg_tensor input) {
     tgi_buffer *mark = context->temporaries, *gradient = slot->node->incoming;
     if (!gradient)
         gradient = tgi_fill(context, tgi_new(context, slot->node->dtype, &slot->node->shape, TGI_PLAIN), 0);
-    tg_tensor handle = tgi_new_handle(context, gradient, NULL);
-    tgi_drop_temporaries(context, mark);
-    return handle;
+    return tgi_hand_out(context, gradient, mark);
 }
 
 tg_status tg_gradients(tg_tensor root, const tg_tensor *inputs, tg_tensor *gradients, size_t count,

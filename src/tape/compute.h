@@ -7,21 +7,6 @@
 /* Runs a kernel in the precision that `dtype` computes in, unless an error is pending. */
 void tgi_launch(tg_context *context, tgi_kernel kernel, tg_dtype dtype, const void *arguments);
 
-/* Waits for the device, and raises the bad value that it has met, if any. */
-bool tgi_wait(tg_context *context);
-
-/* Refuses a call that moves data between the host and the device inside a captured step. */
-bool tgi_outside_step(tg_context *context);
-
-typedef enum tgi_value_rule { TGI_RULE_INDEX = 1, TGI_RULE_TARGET, TGI_RULE_SAMPLE } tgi_value_rule;
-
-/* Refuses an element outside [0, limit) that is not `exempt`: at once on the CPU, else at the next wait. */
-void tgi_check_values(tg_context *context, int op_id, tgi_value_rule rule, const tgi_buffer *buffer, double limit,
-                      double exempt);
-
-/* In anomaly mode, refuses a NaN or an infinity. */
-bool tgi_check_finite(tg_context *context, const tgi_buffer *buffer, const char *what);
-
 /* Where the elements of some logical shape lie in an array. */
 typedef struct tgi_layout {
     tgi_array array;

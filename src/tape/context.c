@@ -3,6 +3,7 @@
 #include "common/options.h"
 #include "math/element.h"
 #include "tape/compute.h"
+#include "tape/faults.h"
 #include "tape/op.h"
 #include <stdlib.h>
 
@@ -56,6 +57,7 @@ tg_context *tg_context_create(const tg_context_options *given) {
 }
 
 static void free_context(tg_context *context) {
+    tgi_end_user_ops(context); /* those registered after tg_context_destroy() */
     tgi_handles_free(context);
     tgi_free_user_ops(context);
     tgi_give_back(context, context->profile);
@@ -74,6 +76,7 @@ void tgi_drop_hold(tg_context *context) {
 void tg_context_destroy(tg_context *context) {
     if (!context)
         return;
+    tgi_end_user_ops(context);
     tg_tape_destroy(context->recording);
     context->recording = NULL;
     tgi_end_all_scopes(context);
@@ -106,11 +109,11 @@ tg_key tg_derive_key(tg_key key, uint64_t index) { return tgi_random_word(key, i
 
 tg_key tg_next_key(tg_context *context) { return context ? tg_derive_key(context->seed, context->keys_drawn++) : 0; }
 
-tg_key_state tg_get_key_state(const tg_context *context) {
+tg_key_state tg_context_key_state(const tg_context *context) {
     return context ? (tg_key_state){context->seed, context->keys_drawn} : (tg_key_state){0};
 }
 
-void tg_set_key_state(tg_context *context, tg_key_state state) {
+void tg_context_set_key_state(tg_context *context, tg_key_state state) {
     if (!context)
         return;
     context->seed = state.seed;
@@ -126,7 +129,10 @@ bool tg_set_grad_enabled(tg_context *context, bool enabled) {
     return before;
 }
 
-void tg_set_anomaly_mode(tg_context *context, bool enabled) {
-    if (context)
-        context->anomaly_mode = enabled;
+bool tg_set_anomaly_mode(tg_context *context, bool enabled) {
+    if (!context)
+        return false;
+    bool previous = context->anomaly_mode;
+    context->anomaly_mode = enabled;
+    return previous;
 }

@@ -3,11 +3,10 @@
 #define TGI_TAPE_CONTEXT_H
 
 #include "backend/backend.h"
+#include "common/status.h"
 #include "tape/buffer.h"
 #include "tape/handles.h"
 #include <tapegrad/core.h>
-
-#define TGI_ERROR_SIZE 2048
 
 struct tg_context {
     tgi_backend *backend; /* NULL if creation failed */

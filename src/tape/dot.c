@@ -25,9 +25,9 @@ static void write_node(const tgi_node *node, FILE *stream) {
                           node->op->variadic || node->input_count == 1 ? "" : node->op->inputs[i]);
 }
 
-tg_status tg_write_dot(tg_tensor root, FILE *stream) {
+tg_status tg_print_dot(tg_tensor root, FILE *stream) {
     tg_context *context = root.context;
-    const tgi_slot *slot = tgi_enter_with(root, "write_dot");
+    const tgi_slot *slot = tgi_enter_with(root, "print_dot");
     if (!slot || !(stream || tgi_refuse(context, "the stream is NULL")))
         return tgi_status_of(root);
     if (!slot->node || context->in_backward) {

@@ -1,4 +1,5 @@
 #include "tape/handles.h"
+#include "common/status.h"
 #include "math/element.h"
 #include "tape/capture.h"
 #include "tape/node.h"
@@ -30,6 +31,12 @@ tgi_slot *tgi_find(tg_tensor tensor) {
     return generation_of(slot) == generation ? slot : NULL;
 }
 
+tg_tensor tgi_hand_out(tg_context *context, tgi_buffer *buffer, tgi_buffer *mark) {
+    tg_tensor tensor = tgi_new_handle(context, buffer, NULL);
+    tgi_drop_temporaries(context, mark);
+    return tensor;
+}
+
 tgi_slot *tgi_resolve(tg_context *context, tg_tensor tensor, const char *name) {
     tgi_slot *slot = tensor.context == context ? tgi_find(tensor) : NULL;
     if (!slot)
@@ -47,9 +54,7 @@ tgi_slot *tgi_enter_with(tg_tensor tensor, const char *caller) {
     return tgi_enter(tensor.context, caller) ? tgi_resolve(tensor.context, tensor, "the tensor") : NULL;
 }
 
-tg_status tgi_status_of(tg_tensor tensor) {
-    return tg_is_none(tensor) ? TG_ERROR_HANDLE : tg_error_status(tensor.context);
-}
+tg_status tgi_status_of(tg_tensor tensor) { return tgi_object_status(tensor.context); }
 
 bool tg_is_valid(tg_tensor tensor) { return tgi_find(tensor) != NULL; }
 bool tg_is_none(tg_tensor tensor) { return !tensor.context && !tensor.id; }

@@ -58,7 +58,10 @@ bool tgi_reserve_handle(tg_context *context);
 /* A handle in the innermost scope that holds the buffer and the node, or poison if an error is pending. */
 tg_tensor tgi_new_handle(tg_context *context, tgi_buffer *buffer, tgi_node *node);
 
-/* The slot of a live handle, or NULL. The pointer lasts until the next handle is made. */
+/* A handle without history to a temporary, after which the temporaries since `mark` are dropped. */
+tg_tensor tgi_hand_out(tg_context *context, tgi_buffer *buffer, tgi_buffer *mark);
+
+/* The slot of a live handle, or NULL. The pointer lasts until the next handle is made or reserved. */
 tgi_slot *tgi_find(tg_tensor tensor);
 
 /* The same for an argument that must be a live handle of `context`; `name` names it in the error. */

@@ -3,8 +3,10 @@
 #include "tape/compute.h"
 #include "tape/node.h"
 
+static bool is_leaf(const tgi_slot *slot) { return !slot->node || !slot->node->op; }
+
 static bool check_leaf(tg_context *context, const tgi_slot *slot) {
-    return !slot->node || !slot->node->op ||
+    return is_leaf(slot) ||
            tgi_refuse(context, "the tensor is the result of an op, not a leaf; see tg_detach and tg_gradients");
 }
 
@@ -42,6 +44,11 @@ tg_tensor tg_set_requires_grad(tg_tensor leaf, bool requires_grad) {
 }
 
 tg_tensor tg_parameter(tg_tensor tensor) { return tg_persist(set_requires_grad(tensor, true, "parameter")); }
+
+bool tg_is_leaf(tg_tensor tensor) {
+    const tgi_slot *slot = tgi_find(tensor);
+    return slot && is_leaf(slot);
+}
 
 bool tg_requires_grad(tg_tensor tensor) {
     const tgi_slot *slot = tgi_find(tensor);

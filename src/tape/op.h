@@ -119,6 +119,10 @@ bool tgi_import_attributes(tg_context *context, const tgi_op *op, const tg_attri
 /* The names of the members of an activation, reduction or dtype attribute's enumeration. */
 const char *const *tgi_words_of(tgi_field_kind kind, int *count);
 
+/* The place of a word among those, and of a named field among an op's; -1 if there is none. */
+int tgi_word_index(tgi_field_kind kind, const char *word);
+int tgi_field_index(const tgi_op *op, const char *name);
+
 /* Refuses an activation, reduction or dtype attribute that is no member of its enumeration. */
 bool tgi_check_words(tg_context *context, const tgi_op *op, const void *attributes);
 
@@ -131,6 +135,8 @@ void tgi_record_result(tg_context *context, tg_tensor result, bool could_have_gr
 double tgi_profile_start(tg_context *context);
 void tgi_profile_stop(tg_context *context, const tgi_op *op, bool backward, double start);
 
+/* The callbacks run first, while tensors can still be released; the descriptors outlast the last node. */
+void tgi_end_user_ops(tg_context *context);
 void tgi_free_user_ops(tg_context *context);
 
 #endif

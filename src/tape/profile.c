@@ -1,4 +1,5 @@
 /* The time that each op takes. */
+#include "tape/faults.h"
 #include "tape/op.h"
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
 /* The explicit recording of every op, for saving tapes. It is independent of the graph that backward walks. */
+#include "common/status.h"
 #include "tape/op.h"
 #include <string.h>
 
@@ -185,7 +186,7 @@ void tg_tape_destroy(tg_tape *tape) {
 }
 
 tg_context *tg_tape_context(const tg_tape *tape) { return tape ? tape->context : NULL; }
-size_t tg_tape_length(const tg_tape *tape) { return tape ? tape->length : 0; }
+size_t tg_tape_node_count(const tg_tape *tape) { return tape ? tape->length : 0; }
 
 static const entry *entry_at(const tg_tape *tape, size_t index, const char *caller) {
     if (!tgi_enter(tg_tape_context(tape), caller))
@@ -201,7 +202,7 @@ tg_status tg_tape_describe(const tg_tape *tape, size_t index, tg_tape_node *node
     if (found && !node)
         tgi_refuse(tape->context, "the place for the node is NULL");
     if (!found || !node)
-        return tg_error_status(tg_tape_context(tape));
+        return tgi_object_status(tg_tape_context(tape));
     const char *name = found->op ? found->op->name : found->value ? "leaf" : "detach";
     *node = (tg_tape_node){.op = name,
                            .op_id = found->op ? found->op->id : tg_op_id(name),
@@ -212,16 +213,20 @@ tg_status tg_tape_describe(const tg_tape *tape, size_t index, tg_tape_node *node
                            .inputs = found->inputs};
     if (found->op)
         node->attribute_count = tgi_export_attributes(found->op, found->inputs + found->input_count, node->attributes);
-    return TG_OK;
+    for (const tg_attribute *each = node->attributes; each < node->attributes + node->attribute_count; each++)
+        if (each->list.count < 0 || each->list.count > TG_MAX_RANK)
+            tgi_refuse(tape->context, "node %zu is a refused %s, whose %s of %d entries no tape can hold", index, name,
+                       each->name, each->list.count);
+    if (tgi_failed(tape->context))
+        *node = (tg_tape_node){.op = name};
+    return tape->context->status;
 }
 
-tg_tensor tg_tape_leaf(const tg_tape *tape, size_t index) {
+tg_tensor tg_tape_node_value(const tg_tape *tape, size_t index) {
     tg_context *context = tg_tape_context(tape);
-    const entry *found = entry_at(tape, index, "tape_leaf");
+    const entry *found = entry_at(tape, index, "tape_node_value");
     if (!found || !(found->value || tgi_refuse(context, "node %zu is not a leaf", index)))
         return tg_poison(context);
     tgi_buffer *mark = context->temporaries;
-    tg_tensor copy = tgi_new_handle(context, tgi_clone(context, found->value, found->dtype, TGI_PLAIN), NULL);
-    tgi_drop_temporaries(context, mark);
-    return copy;
+    return tgi_hand_out(context, tgi_clone(context, found->value, found->dtype, TGI_PLAIN), mark);
 }

@@ -6,6 +6,7 @@ struct tg_user_op {
     tgi_op op; /* first, so that a node's descriptor leads here */
     tg_context *context;
     tg_op_definition definition;
+    bool ended; /* its `destroy` has run */
     tg_user_op *next;
     char name[];
 };
@@ -22,7 +23,10 @@ static tgi_buffer *adopt(tg_context *context, tg_tensor tensor, const char *name
     return slot ? tgi_view(context, slot->buffer, &slot->buffer->shape, slot->buffer->last_axis) : NULL;
 }
 
-static tg_scope enter_callback(tg_context *context) {
+static tg_scope enter_callback(const tg_user_op *op) {
+    tg_context *context = op->context;
+    if (op->ended)
+        tgi_raise(context, TG_ERROR_STATE, "the op was destroyed with its context");
     context->user_op_depth++;
     return tg_no_grad_begin(context);
 }
@@ -42,8 +46,8 @@ static bool infer(tgi_call *call) {
 static tgi_buffer *forward(tgi_call *call) {
     tg_context *context = call->context;
     const tg_user_op *op = (const tg_user_op *)call->op;
-    tg_scope scope = enter_callback(context);
-    tg_op_call seen = {.context = context, .state = op->definition.state, .input_count = call->input_count};
+    tg_scope scope = enter_callback(op);
+    tg_op_call seen = {.context = context, .user = op->definition.user, .input_count = call->input_count};
     for (uint32_t i = 0; i < call->input_count; i++) {
         seen.inputs[i] = handle_or_none(context, call->inputs[i]);
         seen.needs_grad[i] = tgi_needs(call, i);
@@ -68,8 +72,8 @@ static tgi_buffer *forward(tgi_call *call) {
 static void vjp(tgi_vjp *step) {
     tg_context *context = step->context;
     const tg_user_op *op = (const tg_user_op *)step->node->op;
-    tg_scope scope = enter_callback(context);
-    tg_op_call seen = {.context = context, .state = op->definition.state, .input_count = step->node->input_count};
+    tg_scope scope = enter_callback(op);
+    tg_op_call seen = {.context = context, .user = op->definition.user, .input_count = step->node->input_count};
     for (uint32_t i = 0; i < TG_MAX_OP_TENSORS; i++) {
         seen.inputs[i] = handle_or_none(context, tgi_saved_buffer(step, SAVED_INPUTS + i));
         seen.saved[i] = handle_or_none(context, tgi_saved_buffer(step, SAVED_BY_USER + i));
@@ -89,19 +93,19 @@ static void vjp(tgi_vjp *step) {
     tg_scope_end(scope);
 }
 
-const tg_user_op *tg_register_op(tg_context *context, const tg_op_definition *given) {
+const tg_user_op *tg_user_op_register(tg_context *context, const tg_op_definition *given) {
     tg_op_definition definition;
-    if (!tgi_enter(context, "register_op") ||
-        !tgi_read_options(context, context->caller, &definition, sizeof definition, given))
-        return NULL;
-    if (!definition.name || !definition.name[0] || !definition.forward || !definition.backward) {
+    tgi_enter(context, "user_op_register");
+    tgi_read_options(context, "user_op_register", &definition, sizeof definition, given);
+    size_t name_size = definition.name ? strlen(definition.name) + 1 : 0;
+    if (name_size < 2 || !definition.forward || !definition.backward)
         tgi_refuse(context, "an op needs a name, a forward and a backward");
+    tg_user_op *op = name_size && !tgi_failed(context) ? tgi_take(context, sizeof *op + name_size) : NULL;
+    if (!op) {
+        if (definition.destroy)
+            definition.destroy(definition.user);
         return NULL;
     }
-    size_t name_size = strlen(definition.name) + 1;
-    tg_user_op *op = tgi_take(context, sizeof *op + name_size);
-    if (!op)
-        return NULL;
     op->op = (tgi_op){.id = TGI_USER_OP_ID,
                       .name = memcpy(op->name, definition.name, name_size),
                       .inputs = {"an input"},
@@ -114,24 +118,32 @@ const tg_user_op *tg_register_op(tg_context *context, const tg_op_definition *gi
                       .vjp = vjp};
     op->context = context;
     op->definition = definition;
+    op->ended = false;
     op->next = context->user_ops;
     return context->user_ops = op;
 }
 
-tg_tensor tg_call_op(const tg_user_op *op, const tg_tensor *inputs, size_t count) {
+tg_tensor tg_user_op_apply(const tg_user_op *op, const tg_tensor *inputs, size_t count) {
     if (op)
         return tgi_apply(op->context, &op->op, inputs, count, NULL);
     tg_context *context = tgi_context_of(inputs, count);
-    tg_fail(context, TG_ERROR_ARGUMENT, "call_op: the op is NULL");
+    tg_fail(context, TG_ERROR_HANDLE, "user_op_apply: the op is NULL");
     return tg_poison(context);
+}
+
+void tgi_end_user_ops(tg_context *context) {
+    for (tg_user_op *op = context->user_ops; op; op = op->next) {
+        if (op->definition.destroy && !op->ended) {
+            op->ended = true;
+            op->definition.destroy(op->definition.user);
+        }
+    }
 }
 
 void tgi_free_user_ops(tg_context *context) {
     while (context->user_ops) {
         tg_user_op *op = context->user_ops;
         context->user_ops = op->next;
-        if (op->definition.destroy)
-            op->definition.destroy(op->definition.state);
         tgi_give_back(context, op);
     }
 }

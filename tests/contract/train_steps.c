@@ -15,8 +15,9 @@ enum { STEPS = 20, CLASSES = 10 };
 /* The networks take turns with the update rules. */
 static tg_optimizer *optimizer_for(const tg_layer *model, const workload *network) {
     switch ((network - workloads) % 4) {
-    case 0: return tg_sgd(model, TG_OPTIMIZER(.learning_rate = 0.01, .momentum = 0.9, .nesterov = true));
-    case 1: return tg_rmsprop(model, TG_OPTIMIZER(.learning_rate = 0.001));
+    case 0:
+        return tg_sgd(model, TG_OPTIMIZER(.learning_rate = TG_SET(0.01), .momentum = TG_SET(0.9), .nesterov = true));
+    case 1: return tg_rmsprop(model, TG_OPTIMIZER(.learning_rate = TG_SET(0.001)));
     case 2: return tg_adam(model, NULL);
     default: return tg_adamw(model, NULL);
     }
@@ -58,7 +59,7 @@ int main(int argc, char **argv) {
     for (int step = 0; step < STEPS && tg_error_status(ctx) == TG_OK; step++)
         losses[step] = train_step(network, model, optimizer, shape);
     tg_layer_add_buffer(model, "losses", tg_from_host(ctx, TG_F64, TG_DIMS(STEPS), losses));
-    tg_save_weights(model, argv[RESULT_FILE]);
+    tg_weights_save(model, argv[RESULT_FILE]);
     tg_optimizer_destroy(optimizer);
     tg_layer_destroy(model);
     return finish(ctx);

@@ -30,7 +30,7 @@ static tg_tensor drawn_fractional_pool(tg_tensor x, const tg_pool_options *optio
 #undef FLAT
 
 /* clang-format off */
-#define INPUT(kind, limit, ...) {kind, limit, {TG_COUNT_ARGUMENTS(__VA_ARGS__), {__VA_ARGS__}}}
+#define INPUT(kind, limit, ...) {kind, limit, {{__VA_ARGS__}, TG_COUNT_ARGUMENTS(__VA_ARGS__)}}
 /* clang-format on */
 #define REAL(...) INPUT(REAL_INPUT, 0, __VA_ARGS__)
 #define POSITIVE(...) INPUT(POSITIVE_INPUT, 0, __VA_ARGS__)

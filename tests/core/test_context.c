@@ -76,7 +76,7 @@ static void null_is_a_context_without_memory(void **state) {
     tg_scope scope = tg_no_grad_begin(NULL);
     tg_tensor x = tg_relu(tg_randn(NULL, TG_F32, TG_DIMS(2), tg_next_key(NULL)));
     assert_false(tg_is_valid(x) || tg_is_none(x));
-    assert_int_equal(tg_backward(x), TG_ERROR_MEMORY);
+    assert_int_equal(tg_backward(x), TG_ERROR_HANDLE);
     assert_true(isnan(tg_item(x)));
     assert_null(tg_allocate(NULL, 1, 1));
     assert_null(tg_record_end(NULL, x));

@@ -12,8 +12,9 @@ static tg_tensor doubled(tg_op_call *call) { return tg_scale(call->inputs[0], 2)
 static void doubled_back(tg_op_call *call) { call->gradients[0] = tg_scale(call->cotangent, 2); }
 
 static tg_tensor call_named(const char *name, tg_tensor x) {
-    return tg_call_op(tg_register_op(x.context, TG_OP(.name = name, .forward = doubled, .backward = doubled_back)), &x,
-                      1);
+    return tg_user_op_apply(
+        tg_user_op_register(x.context, TG_OP_DEFINITION(.name = name, .forward = doubled, .backward = doubled_back)),
+        &x, 1);
 }
 
 static void anomaly_mode_names_the_first_bad_forward(void **state) {
@@ -21,6 +22,7 @@ static void anomaly_mode_names_the_first_bad_forward(void **state) {
     for (tg_dtype dtype = TG_F32; dtype <= TG_BF16; dtype++) {
         tg_tensor x = VECTOR(ctx, dtype, 1, -1, 1000);
         tg_set_anomaly_mode(ctx, true);
+        assert_true(tg_set_anomaly_mode(ctx, true));
         assert_false(tg_is_valid(tg_tanh(tg_log(tg_scale(x, 2)))));
         assert_error(ctx, TG_ERROR_NOT_FINITE, "log: ", "NaN");
         tg_neg(tg_exp(x));
@@ -74,7 +76,7 @@ static void gradcheck_notices_a_missing_gradient_and_a_coarse_step(void **state)
 }
 
 static const char *drawing_of(tg_tensor root) {
-    assert_int_equal(tg_write_dot(root, test_capture()), TG_OK);
+    assert_int_equal(tg_print_dot(root, test_capture()), TG_OK);
     return test_captured();
 }
 
@@ -102,10 +104,10 @@ static void a_name_stays_text_in_a_drawing(void **state) {
 static void a_drawing_needs_a_graph_and_a_stream(void **state) {
     tg_context *ctx = *state;
     tg_tensor x = tg_parameter(VECTOR(ctx, TG_F32, 1));
-    tg_write_dot(tg_detach(x), stdout);
-    assert_error(ctx, TG_ERROR_STATE, "write_dot", "no graph");
-    tg_write_dot(x, NULL);
-    assert_error(ctx, TG_ERROR_ARGUMENT, "write_dot", "NULL");
+    tg_print_dot(tg_detach(x), stdout);
+    assert_error(ctx, TG_ERROR_STATE, "print_dot", "no graph");
+    tg_print_dot(x, NULL);
+    assert_error(ctx, TG_ERROR_ARGUMENT, "print_dot", "NULL");
 }
 
 static void a_stream_that_takes_nothing_is_reported(void **state) {
@@ -113,8 +115,8 @@ static void a_stream_that_takes_nothing_is_reported(void **state) {
     tg_tensor x = tg_parameter(VECTOR(ctx, TG_F32, 1));
     test_write_file(test_path("read-only"), "", 0);
     FILE *stream = fopen(test_path("read-only"), "r");
-    tg_write_dot(x, stream);
-    assert_error(ctx, TG_ERROR_IO, "write_dot");
+    tg_print_dot(x, stream);
+    assert_error(ctx, TG_ERROR_IO, "print_dot");
     tg_print(x, stream);
     assert_error(ctx, TG_ERROR_IO, "print");
     tg_profile_begin(ctx);
@@ -150,6 +152,18 @@ static void a_profile_counts_each_op_between_its_two_calls(void **state) {
     assert_error(ctx, TG_ERROR_STATE, "no profile");
 }
 
+static tg_tensor ever_longer(void *user, const tg_tensor *inputs) {
+    int64_t *calls = user;
+    return tg_mul(inputs[0], tg_ones(inputs[0].context, TG_F64, TG_DIMS(1 + 100 * (*calls)++)));
+}
+
+static void gradcheck_refuses_a_result_that_changes_its_size(void **state) {
+    tg_context *ctx = *state;
+    int64_t calls = 0;
+    tg_gradcheck(ever_longer, &calls, TENSORS(tg_parameter(VECTOR(ctx, TG_F64, 1))), NULL);
+    assert_error(ctx, TG_ERROR_ARGUMENT, "101 elements, and 1 before");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(anomaly_mode_names_the_first_bad_forward),
@@ -161,6 +175,7 @@ int main(void) {
         CONTEXT_TEST(a_drawing_needs_a_graph_and_a_stream),
         CONTEXT_TEST(a_stream_that_takes_nothing_is_reported),
         CONTEXT_TEST(a_profile_counts_each_op_between_its_two_calls),
+        CONTEXT_TEST(gradcheck_refuses_a_result_that_changes_its_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -168,7 +168,7 @@ static tg_tape *tape_of(trial *run) {
 
 static tg_tensor replayed(const tg_tape *tape) {
     tg_tensor values[16] = {0}, inputs[16];
-    size_t length = tg_tape_length(tape);
+    size_t length = tg_tape_node_count(tape);
     assert_in_range(length, 1, COUNT_OF(values));
     for (size_t at = 0; at < length; at++) {
         tg_tape_node node;
@@ -177,7 +177,7 @@ static tg_tensor replayed(const tg_tape *tape) {
             inputs[i] = node.inputs[i] < 0 ? TG_NONE : values[node.inputs[i]];
         values[at] = node.op_id ? tg_apply(tg_tape_context(tape), node.op, inputs, node.input_count, node.attributes,
                                            node.attribute_count)
-                                : tg_set_requires_grad(tg_tape_leaf(tape, at), node.requires_grad);
+                                : tg_set_requires_grad(tg_tape_node_value(tape, at), node.requires_grad);
         assert_int_equal(tg_requires_grad(values[at]), node.requires_grad);
     }
     return values[length - 1];
@@ -280,7 +280,7 @@ static void no_op_is_left_out(void **state) {
         trial run = prepared(*state, which, TG_F64);
         tg_tape *tape = tape_of(&run);
         tg_tape_node root;
-        tg_tape_describe(tape, tg_tape_length(tape) - 1, &root);
+        tg_tape_describe(tape, tg_tape_node_count(tape) - 1, &root);
         seen[root.op_id] = true;
         tg_tape_destroy(tape);
     }

@@ -121,7 +121,7 @@ static void every_kind_of_call_reports_a_stale_handle(void **state) {
     assert_reports_stale(ctx, tg_backward(stale));
     assert_reports_stale(ctx, tg_backward_with(live, TG_BACKWARD(.cotangent = stale)));
     assert_reports_stale(ctx, tg_gradients(live, &stale, &gradient, 1, NULL));
-    assert_reports_stale(ctx, tg_write_dot(stale, stdout));
+    assert_reports_stale(ctx, tg_print_dot(stale, stdout));
     assert_false(tg_requires_grad(stale) || tg_has_grad(stale));
 }
 

@@ -6,7 +6,7 @@
 /* Such as "leaf leaf mul(0,1)". */
 static const char *outline_of(const tg_tape *tape) {
     FILE *text = test_capture();
-    for (size_t i = 0; i < tg_tape_length(tape); i++) {
+    for (size_t i = 0; i < tg_tape_node_count(tape); i++) {
         tg_tape_node node;
         assert_int_equal(tg_tape_describe(tape, i, &node), TG_OK);
         fprintf(text, "%s%s", i ? " " : "", node.op);
@@ -81,7 +81,7 @@ static void a_tape_holds_what_its_root_depends_on(void **state) {
     assert_true(node.op_id == tg_op_id("scale") && node.requires_grad && node.dtype == TG_F32);
     assert_true(tg_dims_equal(node.shape, TG_DIMS(2)) && node.attribute_count == 1 && node.attributes[0].real == 3);
     assert_ptr_equal(tg_tape_context(tape), ctx);
-    assert_values(tg_tape_leaf(tape, 1), 1, 1);
+    assert_values(tg_tape_node_value(tape, 1), 1, 1);
     assert_tape(tape, "leaf leaf add(0,1) scale(2) mul(3,0)");
 }
 
@@ -94,8 +94,8 @@ static void a_tape_keeps_each_value_that_a_leaf_had(void **state) {
     tg_tensor root = tg_add(early, x);
     tg_fill(x, 3);
     tg_tape *tape = tg_record_end(ctx, root);
-    assert_values(tg_tape_leaf(tape, 0), 1);
-    assert_values(tg_tape_leaf(tape, 2), 2);
+    assert_values(tg_tape_node_value(tape, 0), 1);
+    assert_values(tg_tape_node_value(tape, 2), 2);
     assert_tape(tape, "leaf neg(0) leaf add(1,2)");
 }
 
@@ -136,9 +136,10 @@ static void no_gradient(tg_op_call *call) { (void)call; }
 
 static void a_users_op_is_one_node_without_an_id(void **state) {
     tg_context *ctx = *state;
-    const tg_user_op *op = tg_register_op(ctx, TG_OP(.name = "twice", .forward = twice, .backward = no_gradient));
+    const tg_user_op *op =
+        tg_user_op_register(ctx, TG_OP_DEFINITION(.name = "twice", .forward = twice, .backward = no_gradient));
     tg_record_begin(ctx);
-    tg_tape *tape = tg_record_end(ctx, tg_call_op(op, TENSORS(VECTOR(ctx, TG_F32, 1))));
+    tg_tape *tape = tg_record_end(ctx, tg_user_op_apply(op, TENSORS(VECTOR(ctx, TG_F32, 1))));
     tg_tape_node node;
     tg_tape_describe(tape, 1, &node);
     assert_int_equal(node.op_id, -1);
@@ -158,8 +159,8 @@ static void recording_out_of_turn_is_refused(void **state) {
     tg_record_begin(ctx);
     tg_tensor root = tg_neg(VECTOR(ctx, TG_F32, 1));
     tg_tape *tape = tg_record_end(ctx, root);
-    assert_refused(tg_tape_leaf(tape, 1), "not a leaf");
-    assert_refused(tg_tape_leaf(tape, 2), "index 2");
+    assert_refused(tg_tape_node_value(tape, 1), "not a leaf");
+    assert_refused(tg_tape_node_value(tape, 2), "index 2");
     tg_tape_describe(tape, 0, NULL);
     assert_error(ctx, TG_ERROR_ARGUMENT, "NULL");
     tg_tape_destroy(tape);
@@ -168,6 +169,21 @@ static void recording_out_of_turn_is_refused(void **state) {
     tg_release(root);
     assert_null(tg_record_end(ctx, root));
     assert_error(ctx, TG_ERROR_HANDLE, "root", "stale");
+}
+
+static void a_refused_list_is_not_described(void **state) {
+    tg_context *ctx = *state;
+    const int counts[] = {-1, TG_MAX_RANK + 1, 100};
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        tg_record_begin(ctx);
+        assert_refused(tg_reshape(VECTOR(ctx, TG_F32, 1), (tg_dims){.count = counts[i]}), "reshape");
+        tg_tape *tape = tg_record_end(ctx, TG_NONE);
+        tg_tape_node node;
+        assert_int_equal(tg_tape_describe(tape, 1, &node), TG_ERROR_ARGUMENT);
+        assert_error(ctx, TG_ERROR_ARGUMENT, "refused reshape", "no tape can hold");
+        assert_int_equal(node.attribute_count, 0);
+        tg_tape_destroy(tape);
+    }
 }
 
 int main(void) {
@@ -182,6 +198,7 @@ int main(void) {
         CONTEXT_TEST(a_failed_op_ends_the_tape_unless_work_goes_on),
         CONTEXT_TEST(a_users_op_is_one_node_without_an_id),
         CONTEXT_TEST(recording_out_of_turn_is_refused),
+        CONTEXT_TEST(a_refused_list_is_not_described),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 /* Ops that users define. */
+#include "counting_allocator.h"
 #include "support/support.h"
 
 typedef enum flaw {
@@ -20,7 +21,7 @@ typedef struct probe {
 
 /* a · exp(b) */
 static tg_tensor forward(tg_op_call *call) {
-    const probe *seen = call->state;
+    const probe *seen = call->user;
     if (seen->flaw == FORWARD_FAILS)
         tg_fail(call->context, TG_ERROR_IO, "the table is missing");
     call->saved[0] = tg_exp(call->inputs[1]);
@@ -28,7 +29,7 @@ static tg_tensor forward(tg_op_call *call) {
 }
 
 static void backward(tg_op_call *call) {
-    probe *seen = call->state;
+    probe *seen = call->user;
     seen->backward_calls++;
     memcpy(seen->needed, call->needs_grad, sizeof seen->needed);
     tg_tensor *gradients = call->gradients;
@@ -47,7 +48,8 @@ static void backward(tg_op_call *call) {
 static void destroy(void *state) { ((probe *)state)->destroyed++; }
 
 static const tg_user_op *growth(tg_context *ctx, probe *seen) {
-    return tg_register_op(ctx, TG_OP(.name = "growth", .forward = forward, .backward = backward, .state = seen));
+    return tg_user_op_register(
+        ctx, TG_OP_DEFINITION(.name = "growth", .forward = forward, .backward = backward, .user = seen));
 }
 
 static tg_tensor total(tg_tensor x) { return tg_sum(x, TG_NO_DIMS, false); }
@@ -56,7 +58,7 @@ static void an_op_is_one_node_with_its_own_gradient(void **state) {
     tg_context *ctx = *state;
     probe seen = {0};
     tg_tensor a = tg_parameter(VECTOR(ctx, TG_F64, 2, 3)), b = tg_parameter(VECTOR(ctx, TG_F64, 0, 1));
-    tg_tensor y = tg_call_op(growth(ctx, &seen), TENSORS(a, b));
+    tg_tensor y = tg_user_op_apply(growth(ctx, &seen), TENSORS(a, b));
     assert_int_equal(tg_memory(ctx).nodes, 3);
     assert_int_equal(tg_memory(ctx).tensors, 3);
     tg_backward(total(tg_add(y, y)));
@@ -71,7 +73,7 @@ static void backward_learns_which_gradients_are_needed(void **state) {
     probe seen = {0};
     tg_tensor a = tg_parameter(VECTOR(ctx, TG_F64, 2)), b = tg_parameter(VECTOR(ctx, TG_F64, 0)), gradient;
     tg_tensor other = tg_parameter(VECTOR(ctx, TG_F64, 1));
-    tg_tensor y = tg_mul(tg_call_op(growth(ctx, &seen), TENSORS(a, b)), other);
+    tg_tensor y = tg_mul(tg_user_op_apply(growth(ctx, &seen), TENSORS(a, b)), other);
     tg_gradients(y, &other, &gradient, 1, TG_BACKWARD(.keep_graph = true));
     assert_int_equal(seen.backward_calls, 0);
     tg_gradients(y, &b, &gradient, 1, NULL);
@@ -83,10 +85,10 @@ static void a_failed_forward_records_nothing(void **state) {
     probe seen = {FORWARD_FAILS, .backward_calls = 0};
     const tg_user_op *op = growth(ctx, &seen);
     tg_tensor a = tg_parameter(VECTOR(ctx, TG_F64, 2));
-    assert_false(tg_is_valid(tg_call_op(op, TENSORS(a, a))));
+    assert_false(tg_is_valid(tg_user_op_apply(op, TENSORS(a, a))));
     assert_error(ctx, TG_ERROR_IO, "the table is missing");
     seen.flaw = FORWARD_GIVES_NOTHING;
-    assert_refused(tg_call_op(op, TENSORS(a, a)), "growth", "no tensor");
+    assert_refused(tg_user_op_apply(op, TENSORS(a, a)), "growth", "no tensor");
     assert_int_equal(tg_memory(ctx).nodes, 1);
     assert_true(tg_grad_enabled(ctx));
 }
@@ -105,14 +107,14 @@ static void a_failed_backward_changes_no_gradient(void **state) {
     tg_backward(total(near_root));
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         probe seen = {.flaw = cases[i].flaw};
-        tg_backward(total(tg_mul(near_root, tg_call_op(growth(ctx, &seen), TENSORS(a, a)))));
+        tg_backward(total(tg_mul(near_root, tg_user_op_apply(growth(ctx, &seen), TENSORS(a, a)))));
         assert_error(ctx, cases[i].status, cases[i].word);
         assert_false(tg_has_grad(a));
         assert_values(tg_grad(near_root), 1, 1);
     }
 }
 
-static tg_tensor call_with_two(void *op, const tg_tensor *inputs) { return tg_call_op(op, inputs, 2); }
+static tg_tensor call_with_two(void *op, const tg_tensor *inputs) { return tg_user_op_apply(op, inputs, 2); }
 
 static void gradcheck_finds_a_gradient_that_is_one_percent_off(void **state) {
     tg_context *ctx = *state;
@@ -138,39 +140,63 @@ static void reverse_in_place(tg_op_call *call) {
 
 static void an_op_may_return_its_input_and_write_to_its_cotangent(void **state) {
     tg_context *ctx = *state;
-    const tg_user_op *op =
-        tg_register_op(ctx, TG_OP(.name = "reverse", .forward = pass_first, .backward = reverse_in_place));
+    const tg_user_op *op = tg_user_op_register(
+        ctx, TG_OP_DEFINITION(.name = "reverse", .forward = pass_first, .backward = reverse_in_place));
     tg_tensor a = tg_parameter(VECTOR(ctx, TG_F32, 2)), b = tg_parameter(VECTOR(ctx, TG_F32, 3));
     tg_tensor ignored = tg_parameter(VECTOR(ctx, TG_F64, 1, 2));
-    tg_backward(tg_add(tg_call_op(op, TENSORS(a, ignored)), b));
+    tg_backward(tg_add(tg_user_op_apply(op, TENSORS(a, ignored)), b));
     assert_values(tg_grad(a), -1);
     assert_values(tg_grad(b), 1);
     assert_false(tg_has_grad(ignored));
-    assert_false(tg_requires_grad(tg_call_op(op, TENSORS(VECTOR(ctx, TG_I64, 1), a))));
+    assert_false(tg_requires_grad(tg_user_op_apply(op, TENSORS(VECTOR(ctx, TG_I64, 1), a))));
 }
 
 static void wrong_definitions_and_calls_are_refused(void **state) {
     tg_context *ctx = *state;
     tg_tensor x = VECTOR(ctx, TG_F32, 1);
-    assert_null(tg_register_op(ctx, TG_OP(.name = "half", .forward = forward)));
-    assert_error(ctx, TG_ERROR_ARGUMENT, "register_op", "backward");
-    assert_null(tg_register_op(ctx, NULL));
-    assert_error(ctx, TG_ERROR_ARGUMENT, "register_op", "name");
-    assert_refused(tg_call_op(NULL, &x, 1), "call_op", "NULL");
+    assert_null(tg_user_op_register(ctx, TG_OP_DEFINITION(.name = "half", .forward = forward)));
+    assert_error(ctx, TG_ERROR_ARGUMENT, "user_op_register", "backward");
+    assert_null(tg_user_op_register(ctx, NULL));
+    assert_error(ctx, TG_ERROR_ARGUMENT, "user_op_register", "name");
+    assert_false(tg_is_valid(tg_user_op_apply(NULL, &x, 1)));
+    assert_error(ctx, TG_ERROR_HANDLE, "user_op_apply", "NULL");
     const tg_user_op *op = growth(ctx, NULL);
-    assert_refused(tg_call_op(op, &x, 0), "growth", "at least 1");
-    assert_refused(tg_call_op(op, NULL, 1), "growth", "NULL");
-    assert_refused(tg_call_op(op, TENSORS(x, x, x, x, x, x, x, x, x)), "growth", "at most 8");
+    assert_refused(tg_user_op_apply(op, &x, 0), "growth", "at least 1");
+    assert_refused(tg_user_op_apply(op, NULL, 1), "growth", "NULL");
+    assert_refused(tg_user_op_apply(op, TENSORS(x, x, x, x, x, x, x, x, x)), "growth", "at most 8");
 }
 
 static void the_context_destroys_the_state_once(void **state) {
     (void)state;
     probe seen = {0};
     tg_context *ctx = test_context(NULL);
-    tg_register_op(
-        ctx, TG_OP(.name = "growth", .forward = forward, .backward = backward, .state = &seen, .destroy = destroy));
+    tg_user_op_register(ctx, TG_OP_DEFINITION(.name = "growth", .forward = forward, .backward = backward, .user = &seen,
+                                              .destroy = destroy));
     tg_context_destroy(ctx);
     assert_int_equal(seen.destroyed, 1);
+}
+
+static void release_and_free(void *user) {
+    assert_int_equal(tg_release(*(tg_tensor *)user), TG_OK);
+    tg_free(user);
+}
+
+static tg_tensor same(tg_op_call *call) { return call->inputs[0]; }
+
+static void the_state_may_hold_things_of_the_context(void **state) {
+    (void)state;
+    ledger memory = {0};
+    tg_context *ctx = test_context(TG_CONTEXT(.allocator = counting_allocator(&memory)));
+    tg_tensor *held = tg_allocate(ctx, 1, sizeof *held), x = tg_retain(VECTOR(ctx, TG_F32, 1));
+    *held = tg_retain(VECTOR(ctx, TG_F32, 2));
+    const tg_user_op *op =
+        tg_user_op_register(ctx, TG_OP_DEFINITION(.name = "same", .forward = same, .backward = backward, .user = held,
+                                                  .destroy = release_and_free));
+    tg_context_destroy(ctx);
+    assert_false(tg_is_valid(tg_user_op_apply(op, &x, 1)));
+    assert_error(ctx, TG_ERROR_STATE, "destroyed with its context");
+    tg_release(x);
+    assert_int_equal(memory.live_blocks, 0);
 }
 
 int main(void) {
@@ -183,6 +209,7 @@ int main(void) {
         CONTEXT_TEST(an_op_may_return_its_input_and_write_to_its_cotangent),
         CONTEXT_TEST(wrong_definitions_and_calls_are_refused),
         cmocka_unit_test(the_context_destroys_the_state_once),
+        cmocka_unit_test(the_state_may_hold_things_of_the_context),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

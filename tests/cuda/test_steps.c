@@ -72,7 +72,7 @@ static void check_story(void **state) {
 
 static tg_tensor accumulate(void *user, const tg_tensor *batch) {
     tg_tensor loss = trainer_loss(user, batch);
-    tg_backward(tg_scale_loss(((trainer *)user)->adam, loss));
+    tg_backward(tg_optimizer_scale_loss(((trainer *)user)->adam, loss));
     return loss;
 }
 
@@ -118,7 +118,7 @@ static tg_tensor learn_with_the_kept(void *user, const tg_tensor *batch) {
 }
 
 static void change_the_rate(trainer *self, int run) {
-    tg_optimizer_set(self->adam, 0, TG_SETTING_LEARNING_RATE, 0.1 / (run + 1));
+    tg_optimizer_set_setting(self->adam, 0, TG_SETTING_LEARNING_RATE, 0.1 / (run + 1));
 }
 
 static void alternate_sizes(trainer *self, int run) {
@@ -151,12 +151,19 @@ static void grow_midway(trainer *self, int run) {
         tg_layer_add(self->model, NULL, tg_nn_tanh(self->context));
 }
 
+static void shrink_midway(trainer *self, int run) {
+    if (run == 0)
+        tg_layer_add(self->model, "last", tg_nn_tanh(self->context));
+    if (run == 6)
+        tg_layer_destroy(tg_layer_child(self->model, "last"));
+}
+
 static void gain_momentum_midway(trainer *self, int run) {
     if (run == 0) {
         tg_optimizer_destroy(self->adam);
-        self->adam = tg_sgd(self->model, TG_OPTIMIZER(.learning_rate = 0.1));
+        self->adam = tg_sgd(self->model, TG_OPTIMIZER(.learning_rate = TG_SET(0.1), .momentum = TG_SET(0)));
     }
-    tg_optimizer_set(self->adam, 0, TG_SETTING_MOMENTUM, run < 6 ? 0 : 0.9);
+    tg_optimizer_set_setting(self->adam, 0, TG_SETTING_MOMENTUM, run < 6 ? 0 : 0.9);
 }
 
 static void double_the_loss_scale_often(trainer *self, int run) {
@@ -269,11 +276,12 @@ int main(int argc, char **argv) {
         STORY(learn, freeze_midway, 3),
         STORY(learn, autocast_midway, 2),
         STORY(learn, grow_midway, 2),
+        STORY(learn, shrink_midway, 2),
         STORY(learn, hold_a_gradient, 2),
         STORY(learn, watch_midway, 2),
         STORY(learn, empty_the_cache, 1),
         STORY(learn, ask_for_a_new_capture, 2),
-        STORY(learn, gain_momentum_midway, 2),
+        STORY(learn, gain_momentum_midway, 1),
         STORY(learn_with_a_pool, NULL, 1),
         STORY(clear_last, NULL, 1),
         STORY(clear_last, double_the_loss_scale_often, 1),

@@ -281,16 +281,16 @@ static void wrong_arguments_are_refused(void **state) {
     assert_error(ctx, TG_ERROR_ARGUMENT, "dist_average_gradients", "NULL");
     assert_null(tg_dist_loader_create(dist, NULL, TG_LOADER(.rank_count = 2)));
     assert_error(ctx, TG_ERROR_ARGUMENT, "rank_count");
-    tg_dist_load_checkpoint(dist, NULL, "unused");
-    assert_error(ctx, TG_ERROR_ARGUMENT, "dist_load_checkpoint", "NULL");
+    tg_dist_checkpoint_load(dist, NULL, "unused");
+    assert_error(ctx, TG_ERROR_ARGUMENT, "dist_checkpoint_load", "NULL");
 
     assert_int_equal(tg_dist_rank_count(NULL), 1);
     assert_near(tg_dist_mean(NULL, 1, 1), NAN, 0);
     assert_false(tg_is_valid(tg_dist_sum_tensor(NULL, tg_ones(ctx, TG_F32, TG_NO_DIMS))));
     assert_null(tg_dist_loader_create(NULL, NULL, NULL));
     assert_true(tg_dist_barrier(NULL) && tg_dist_broadcast_model(NULL, NULL) &&
-                tg_dist_average_gradients(NULL, NULL, 0) && tg_dist_save_checkpoint(NULL, NULL, NULL) &&
-                tg_dist_load_checkpoint(NULL, NULL, NULL));
+                tg_dist_average_gradients(NULL, NULL, 0) && tg_dist_checkpoint_save(NULL, NULL, NULL) &&
+                tg_dist_checkpoint_load(NULL, NULL, NULL));
 }
 
 static void a_group_keeps_to_the_callers_communicator(void **state) {
@@ -319,15 +319,15 @@ static void a_resumed_run_repeats_an_unbroken_one(void **state) {
     tg_checkpoint saved = training_checkpoint(&unbroken), loaded = training_checkpoint(&resumed);
     saved.extras = loaded.extras = &extra;
     saved.extra_count = loaded.extra_count = 1;
-    assert_int_equal(tg_dist_load_checkpoint(dist, &saved, path), TG_OK);
+    assert_int_equal(tg_dist_checkpoint_load(dist, &saved, path), TG_OK);
     for (int step = 0; step < 7; step++)
         training_step(&unbroken);
-    assert_int_equal(tg_dist_save_checkpoint(dist, &saved, path), TG_OK);
+    assert_int_equal(tg_dist_checkpoint_save(dist, &saved, path), TG_OK);
     assert_int_equal(access(path, F_OK) == 0, rank == 0);
     tg_key next_key = tg_next_key(ctx);
 
     tg_fill(best, rank);
-    assert_int_equal(tg_dist_load_checkpoint(dist, &loaded, path), TG_OK);
+    assert_int_equal(tg_dist_checkpoint_load(dist, &loaded, path), TG_OK);
     assert_values(best, 0.75);
     assert_true(tg_next_key(ctx) == next_key);
     for (int step = 0; step < 6; step++) {
@@ -348,9 +348,9 @@ static void a_failure_with_a_checkpoint_reaches_all_and_spares_the_file(void **s
         if (kind == 0 && rank == last)
             tg_fail(ctx, TG_ERROR_IO, "the spared file");
         if (kind == 2)
-            tg_dist_load_checkpoint(dist, TG_CHECKPOINT(.model = model), path);
+            tg_dist_checkpoint_load(dist, TG_CHECKPOINT(.model = model), path);
         else
-            tg_dist_save_checkpoint(dist, TG_CHECKPOINT(.model = model), kind ? test_path("spared/file") : path);
+            tg_dist_checkpoint_save(dist, TG_CHECKPOINT(.model = model), kind ? test_path("spared/file") : path);
         assert_error(ctx, kind == 2 ? TG_ERROR_FORMAT : TG_ERROR_IO, "spared");
         tg_layer_destroy(model);
         reopen_group(0);
@@ -373,8 +373,8 @@ static void memory_may_run_out_on_one_rank_at_any_call(void **state) {
         training run = training_begin(own, group, TG_F32, WITH_NORM_AND_DROPOUT);
         tg_checkpoint checkpoint = training_checkpoint(&run);
         training_step(&run);
-        tg_dist_save_checkpoint(group, &checkpoint, path);
-        tg_dist_load_checkpoint(group, &checkpoint, path);
+        tg_dist_checkpoint_save(group, &checkpoint, path);
+        tg_dist_checkpoint_load(group, &checkpoint, path);
         training_end(&run);
         tg_dist_destroy(group);
         ran_out = tg_error_status(own) != TG_OK;

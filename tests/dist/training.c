@@ -11,9 +11,9 @@ static tg_status read_sample(void *user, size_t index, void *input, void *target
 }
 
 tg_dataset *training_data(tg_context *context, size_t length) {
-    return tg_dataset_callback(context, TG_SAMPLES(.length = length, .input_type = TG_STORED_F32,
-                                                   .input_shape = TG_DIMS(1, SIDE, SIDE), .target_type = TG_STORED_I64,
-                                                   .read = read_sample));
+    return tg_dataset_callback(context, TG_DATASET_DEFINITION(.sample_count = length, .input_type = TG_STORED_F32,
+                                                              .input_shape = TG_DIMS(1, SIDE, SIDE),
+                                                              .target_type = TG_STORED_I64, .read = read_sample));
 }
 
 static tg_layer *build_model(tg_context *context, model_kind kind) {
@@ -36,14 +36,15 @@ training training_begin(tg_context *context, tg_dist *dist, tg_dtype dtype, mode
     run.loader = dist ? tg_dist_loader_create(dist, data, batches) : tg_loader_create(data, batches);
     tg_dataset_destroy(data);
 
-    tg_set_key_state(context, (tg_key_state){.seed = (uint64_t)tg_dist_rank(dist)}); /* Each starts differently. */
+    tg_context_set_key_state(context,
+                             (tg_key_state){.seed = (uint64_t)tg_dist_rank(dist)}); /* Each starts differently. */
     run.model = build_model(context, kind);
     tg_layer_to(run.model, dtype);
     if (dist)
         tg_dist_broadcast_model(dist, run.model);
     /* Unlike Adam, SGD shows a gradient's scale. */
-    run.optimizer = tg_sgd(run.model, TG_OPTIMIZER(.learning_rate = 0.02, .momentum = 0.9));
-    run.schedule = tg_cosine_lr(run.optimizer, 30, 0);
+    run.optimizer = tg_sgd(run.model, TG_OPTIMIZER(.learning_rate = TG_SET(0.02), .momentum = TG_SET(0.9)));
+    run.schedule = tg_lr_cosine(run.optimizer, 30, 0);
     return run;
 }
 

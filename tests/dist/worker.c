@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
     tg_dist *dist = tg_dist_create(context, NULL);
     training run = training_begin(context, dist, TG_F64, PLAIN_MODEL);
     tg_checkpoint checkpoint = training_checkpoint(&run);
-    if (tg_dist_load_checkpoint(dist, &checkpoint, path) == TG_OK && tg_dist_rank(dist) == 0)
+    if (tg_dist_checkpoint_load(dist, &checkpoint, path) == TG_OK && tg_dist_rank(dist) == 0)
         fprintf(stderr, "%d ranks start at step %d\n", tg_dist_rank_count(dist),
                 (int)tg_schedule_position(run.schedule));
 
@@ -26,7 +26,7 @@ int main(int argc, char **argv) {
             tg_fail(context, TG_ERROR_IO, "the disk is on fire");
         training_step(&run);
         if (step % 3 == 0 || step == STEPS)
-            tg_dist_save_checkpoint(dist, &checkpoint, path);
+            tg_dist_checkpoint_save(dist, &checkpoint, path);
     }
 
     training_end(&run);

@@ -83,7 +83,7 @@ static void fine_tuning_changes_the_last_stage_alone(void **state) {
     tg_context *ctx = *state;
     tg_layer *model = resnet18(ctx, 1000);
     assert_int_equal(tg_layer_parameter_count(model), 11689512);
-    tg_save_weights(model, "published");
+    tg_weights_save(model, "published");
     assert_contains(RUN_ON_DEVICE(0, "resnet18_finetune", "--data", "photos", "--weights", "published", "--size", "14",
                                   "--epochs", "1", "--out", "tuned"),
                     "validation accuracy");
@@ -105,7 +105,7 @@ static void the_benchmark_trains_every_workload(void **state) {
         tg_tensor x = tg_layer_add_buffer(model, "inputs", test_randn(ctx, TG_F32, one_batch_of_two[i]));
         tg_tensor y = tg_layer_add_buffer(
             model, "targets", workloads[i].loss == tg_mse_loss ? tg_abs(x) : TENSOR(ctx, TG_I64, TG_DIMS(1, 2), 9, 4));
-        tg_save_weights(model, "state");
+        tg_weights_save(model, "state");
         double first = tg_item(workloads[i].loss(tg_forward(model, tg_squeeze(x, 0)), tg_squeeze(y, 0), NULL));
         const char *output = RUN_ON_DEVICE(0, "bench_train", "--workload", workloads[i].name, "--state", "state",
                                            "--seconds", "0", "--profile");

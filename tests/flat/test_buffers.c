@@ -94,8 +94,8 @@ static void every_use_of_a_released_buffer_is_reported(void **state) {
     assert_fails(tg_flat_leaf(ctx, dead, 1, &made), TG_ERROR_HANDLE, "released");
     assert_fails(tg_flat_backward(ctx, dead, TG_FLAT_NONE, 0), TG_ERROR_HANDLE, "released");
     assert_fails(tg_flat_backward(ctx, live, dead, 0), TG_ERROR_HANDLE, "cotangent", "released");
-    assert_fails(tg_flat_gradient(ctx, dead, &made), TG_ERROR_HANDLE, "released");
-    assert_fails(tg_flat_zero_gradient(ctx, dead), TG_ERROR_HANDLE, "released");
+    assert_fails(tg_flat_grad(ctx, dead, &made), TG_ERROR_HANDLE, "released");
+    assert_fails(tg_flat_zero_grad(ctx, dead), TG_ERROR_HANDLE, "released");
     assert_done(tg_flat_record_begin(ctx));
     assert_fails(tg_flat_record_end(ctx, dead, &tape, &rank), TG_ERROR_HANDLE, "released");
     assert_null(tape);

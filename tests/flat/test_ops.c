@@ -146,16 +146,16 @@ static void leaves_collect_gradients(void **state) {
     assert_done(tg_flat_leaf(ctx, value, 1, &x));
     assert_done(tg_flat_apply(ctx, op_named("mul"), IDS(x, x), NO_WORDS, &y));
     assert_done(tg_flat_backward(ctx, y, TG_FLAT_NONE, 1));
-    assert_done(tg_flat_gradient(ctx, x, &first));
+    assert_done(tg_flat_grad(ctx, x, &first));
     assert_done(tg_flat_backward(ctx, y, value, 0));
-    assert_done(tg_flat_gradient(ctx, x, &second));
+    assert_done(tg_flat_grad(ctx, x, &second));
     assert_values(as_tensor(ctx, first), 6);
     assert_values(as_tensor(ctx, second), 24);
     assert_fails(tg_flat_backward(ctx, y, TG_FLAT_NONE, 0), TG_ERROR_STATE, "keep_graph");
-    assert_refuses(tg_flat_gradient(ctx, y, &first), "not a leaf");
-    assert_refuses(tg_flat_gradient(ctx, value, &first), "not a leaf");
-    assert_done(tg_flat_zero_gradient(ctx, x));
-    assert_done(tg_flat_gradient(ctx, x, &first));
+    assert_refuses(tg_flat_grad(ctx, y, &first), "not a leaf");
+    assert_refuses(tg_flat_grad(ctx, value, &first), "not a leaf");
+    assert_done(tg_flat_zero_grad(ctx, x));
+    assert_done(tg_flat_grad(ctx, x, &first));
     assert_values(as_tensor(ctx, first), 0);
     assert_done(tg_flat_forward(ctx, op_named("mul"), IDS(x, x), NO_WORDS, &y));
     assert_fails(tg_flat_backward(ctx, y, TG_FLAT_NONE, 0), TG_ERROR_STATE, "needs no gradient");
@@ -187,6 +187,28 @@ static void a_record_holds_only_the_applied_ops(void **state) {
     assert_fails(tg_flat_record_end(ctx, y, &tape, &count), TG_ERROR_STATE, "no recording");
 }
 
+static void names_and_ids_lead_to_each_other(void **state) {
+    (void)state;
+    const char *name;
+    for (uint32_t op = 0; op < (uint32_t)tg_op_count(); op++) {
+        assert_int_equal(tg_flat_op_name(op, &name), TG_OK);
+        assert_int_equal(op_named(name), op);
+    }
+    assert_int_equal(tg_flat_op_name((uint32_t)tg_op_count(), &name), TG_ERROR_ARGUMENT);
+    assert_int_equal(tg_flat_op_name(0, NULL), TG_ERROR_ARGUMENT);
+}
+
+static void anomaly_mode_sees_no_stale_memory_in_a_vjp(void **state) {
+    tg_context *ctx = *state;
+    uint64_t x = random_buffer(ctx, SHAPE(1, 64)), cotangent = random_buffer(ctx, SHAPE(1, 32)), gradient;
+    tg_scope scope = tg_scope_begin(ctx);
+    for (int i = 0; i < 16; i++)
+        tg_full(ctx, TG_F32, TG_DIMS(32), NAN);
+    tg_scope_end(scope);
+    tg_set_anomaly_mode(ctx, true);
+    assert_done(tg_flat_vjp(ctx, op_named("avg_pool"), IDS(x), WORDS(POOL_KERNEL, 1, 2), cotangent, NULL, &gradient));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FLAT_TEST(a_zero_stride_is_refused),
@@ -199,6 +221,8 @@ int main(void) {
         FLAT_TEST(only_forward_moves_running_statistics),
         FLAT_TEST(leaves_collect_gradients),
         FLAT_TEST(a_record_holds_only_the_applied_ops),
+        FLAT_TEST(names_and_ids_lead_to_each_other),
+        FLAT_TEST(anomaly_mode_sees_no_stale_memory_in_a_vjp),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

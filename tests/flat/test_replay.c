@@ -101,7 +101,7 @@ static void check_case(void **state) {
     for (const node *n = p.nodes; n < p.nodes + p.count; n++) {
         if (n->op || !n->requires_grad || !which->has_gradient)
             continue;
-        assert_done(tg_flat_gradient(ctx, n->value, &gradient));
+        assert_done(tg_flat_grad(ctx, n->value, &gradient));
         tg_tensor taped = as_tensor(ctx, gradient);
         assert_same_bits(n->gradient ? as_tensor(ctx, n->gradient) : tg_full_like(taped, 0), taped);
         compared += n->gradient != TG_FLAT_NONE;

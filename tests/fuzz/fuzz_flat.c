@@ -181,8 +181,8 @@ static void use_graph(fuzzer *f) {
     switch (below(4)) {
     case 0: status = tg_flat_leaf(f->context, id, !below(2), OR_NULL(&made)); break;
     case 1: status = tg_flat_backward(f->context, id, below(2) ? some_id(f) : id, below(2)); break;
-    case 2: status = tg_flat_gradient(f->context, id, OR_NULL(&made)); break;
-    default: status = tg_flat_zero_gradient(f->context, id);
+    case 2: status = tg_flat_grad(f->context, id, OR_NULL(&made)); break;
+    default: status = tg_flat_zero_grad(f->context, id);
     }
     keep(f, status, made);
 }

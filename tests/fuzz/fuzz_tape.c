@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tg_context *context = small_context();
     tg_tape_file *file = tg_tape_file_open(context, write_tape(INPUT_PATH, json));
     check_outcome(context, file);
-    for (size_t i = 0; i < tg_tape_file_length(file); i++)
+    for (size_t i = 0; i < tg_tape_file_node_count(file); i++)
         check_outcome(context, tg_tape_file_describe(file, i, &(tg_tape_node){0}) == TG_OK);
     if (file) {
         tg_replay replay;

@@ -16,7 +16,7 @@ int main(void) {
     tg_tensor y = tg_from_host(ctx, TG_I64, TG_DIMS(COUNT), classes);
     tg_layer *model = TG_SEQUENTIAL(ctx, tg_nn_conv(ctx, 1, 8, TG_DIMS(3, 3), NULL), tg_nn_relu(ctx),
                                     tg_nn_flatten(ctx), tg_nn_linear(ctx, 288, 2, NULL));
-    tg_optimizer *adam = tg_adam(model, TG_OPTIMIZER(.learning_rate = 0.01));
+    tg_optimizer *adam = tg_adam(model, TG_OPTIMIZER(.learning_rate = TG_SET(0.01)));
     double last_loss = 1;
     for (int i = 0; i < 50; i++) {
         tg_scope step = tg_scope_begin(ctx);
@@ -27,7 +27,7 @@ int main(void) {
         last_loss = tg_item(loss);
         tg_scope_end(step);
     }
-    bool learned = tg_save_weights(model, "stripes.safetensors") == TG_OK && last_loss < 0.01;
+    bool learned = tg_weights_save(model, "stripes.safetensors") == TG_OK && last_loss < 0.01;
     printf("tapegrad %s, loss %.5f %s\n", tg_version(), last_loss, tg_error(ctx));
     tg_optimizer_destroy(adam);
     tg_layer_destroy(model);

@@ -12,7 +12,7 @@ int main(int argc, char **argv) {
     tg_loader *loader = tg_loader_create(dataset, TG_LOADER(.dtype = TG_F64, .raw_bytes = true, .resize = resize));
     tg_batch batch;
     tg_loader_next(loader, &batch);
-    tg_status status = tg_safetensors_save(ctx, argv[2], &(tg_named_tensor){"inputs", tg_batch_inputs(batch)}, 1, NULL);
+    tg_status status = tg_safetensors_save(ctx, &(tg_named_tensor){"inputs", tg_batch_inputs(batch)}, 1, argv[2], NULL);
     if (status != TG_OK)
         fprintf(stderr, "%s\n", tg_error(ctx));
     tg_loader_destroy(loader);

@@ -42,7 +42,7 @@ static void a_highly_compressed_idx_file_is_read(void **state) {
     static char file[8 + 100000] = "\0\0\10\1\0\1\x86\xa0\11";
     const char *path = write_gzip(test_path("zeros.gz"), file, sizeof file);
     tg_dataset *dataset = tg_dataset_idx(*state, path, path);
-    assert_int_equal(tg_dataset_length(dataset), 100000);
+    assert_int_equal(tg_dataset_sample_count(dataset), 100000);
     assert_values(first_batch(*state, dataset, TG_LOADER(.batch_size = 2)).targets, 9, 0);
 }
 

@@ -86,7 +86,7 @@ static double drain(tg_dataset *dataset, const tg_loader_options *options) {
     tg_dataset *train, *validation;
     tg_dataset_split(dataset, 0.4, 0, &train, &validation);
     tg_loader *loader = tg_loader_create(dataset, options);
-    double sum = (double)tg_dataset_length(train);
+    double sum = (double)tg_dataset_sample_count(train);
     for (tg_batch batch; tg_loader_next(loader, &batch);)
         sum += total(tg_batch_inputs(batch));
     tg_loader_destroy(loader);
@@ -108,7 +108,9 @@ static double load_every_kind_of_data(tg_context *ctx) {
     sum += drain(tg_dataset_npy(ctx, test_path("npy"), test_path("npy"), NULL), TG_LOADER(.dtype = TG_F16));
     sum += drain(tg_dataset_idx(ctx, test_path("idx"), test_path("idx")), NULL);
     sum += drain(tg_dataset_cifar(ctx, test_path("cifar"), TG_TEST_SET), TG_LOADER(.padding = 1));
-    sum += drain(tg_dataset_callback(ctx, TG_SAMPLES(.length = 3, .no_targets = true, .read = read_index)), NULL);
+    sum += drain(
+        tg_dataset_callback(ctx, TG_DATASET_DEFINITION(.sample_count = 3, .no_targets = true, .read = read_index)),
+        NULL);
     return sum + drain(tg_dataset_image_folder(ctx, test_path("folder"), NULL), TG_LOADER(.resize = TG_DIMS(3, 3)));
 }
 

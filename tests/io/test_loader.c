@@ -15,9 +15,9 @@ static tg_status read_numbered(void *user, size_t index, void *input, void *targ
 }
 
 static tg_dataset *numbered(tg_context *ctx, size_t *failing) {
-    return tg_dataset_callback(ctx, TG_SAMPLES(.length = LENGTH, .input_type = TG_STORED_I16,
-                                               .input_shape = TG_DIMS(1, 3, 3), .target_type = TG_STORED_I32,
-                                               .read = read_numbered, .user = failing));
+    return tg_dataset_callback(ctx, TG_DATASET_DEFINITION(.sample_count = LENGTH, .input_type = TG_STORED_I16,
+                                                          .input_shape = TG_DIMS(1, 3, 3), .target_type = TG_STORED_I32,
+                                                          .read = read_numbered, .user = failing));
 }
 
 static tg_loader *numbered_loader(tg_context *ctx, const tg_loader_options *options) {
@@ -190,7 +190,7 @@ static void a_split_is_seeded_and_loses_nothing(void **state) {
     unsigned held_out[3] = {0};
     for (int run = 0; run < 3; run++) {
         assert_int_equal(tg_dataset_split(all, 0.3, run / 2, &train, &validation), TG_OK);
-        assert_int_equal(tg_dataset_length(validation), 3);
+        assert_int_equal(tg_dataset_sample_count(validation), 3);
         tg_tensor targets[] = {first_batch(ctx, validation, NULL).targets, first_batch(ctx, train, NULL).targets};
         double *indices = test_values(tg_concat(targets, 2, 0));
         unsigned seen = 0;
@@ -278,7 +278,8 @@ static void bad_arrays_are_named(void **state) {
         assert_null_error(
             tg_dataset_arrays(ctx, &cases[i].array, NULL, TG_DATASET(.channel_axis = cases[i].channel_axis)), ctx,
             TG_ERROR_ARGUMENT, "inputs", cases[i].cause);
-    assert_null_error(tg_dataset_callback(ctx, TG_SAMPLES(.length = 1)), ctx, TG_ERROR_ARGUMENT, "read is NULL");
+    assert_null_error(tg_dataset_callback(ctx, TG_DATASET_DEFINITION(.sample_count = 1)), ctx, TG_ERROR_ARGUMENT,
+                      "read is NULL");
     assert_null_error(tg_dataset_callback(ctx, NULL), ctx, TG_ERROR_ARGUMENT, "definition is NULL");
     assert_null_error(tg_dataset_arrays(ctx, NULL, NULL, NULL), ctx, TG_ERROR_ARGUMENT, "inputs is NULL");
 
@@ -300,7 +301,7 @@ static void the_null_of_a_failure_passes_through(void **state) {
     assert_null(tg_loader_create(tg_dataset_slice(NULL, 0, 0), NULL));
     assert_false(tg_loader_next(NULL, &batch));
     assert_false(tg_is_valid(tg_batch_inputs(batch)) || tg_is_valid(tg_batch_targets(batch)));
-    assert_int_equal(tg_loader_batch_count(NULL) + tg_loader_sample_count(NULL) + tg_dataset_length(NULL), 0);
+    assert_int_equal(tg_loader_batch_count(NULL) + tg_loader_sample_count(NULL) + tg_dataset_sample_count(NULL), 0);
     assert_int_not_equal(tg_loader_seek(NULL, tg_loader_position(NULL)), TG_OK);
 }
 

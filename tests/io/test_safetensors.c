@@ -10,7 +10,7 @@
     "'" name "':{'dtype':'" dtype "','shape':" shape ",'data_offsets':" offsets "}"
 
 static tg_status save_one(const char *path, tg_tensor tensor) {
-    return tg_safetensors_save(tensor.context, path, &(tg_named_tensor){"x", tensor}, 1, NULL);
+    return tg_safetensors_save(tensor.context, &(tg_named_tensor){"x", tensor}, 1, path, NULL);
 }
 
 static tg_tensor read_one(tg_context *ctx, const char *path) {
@@ -32,7 +32,7 @@ static void every_dtype_and_text_comes_back(void **state) {
     };
     const tg_metadata metadata = {"note", "a\\b \"c\" 猫"};
     const char *path = test_path("all.safetensors");
-    tg_safetensors_save(ctx, path, tensors, COUNT_OF(tensors),
+    tg_safetensors_save(ctx, tensors, COUNT_OF(tensors), path,
                         TG_SAFETENSORS(.metadata = &metadata, .metadata_count = 1));
     tg_safetensors *file = tg_safetensors_open(ctx, path);
     assert_int_equal(tg_safetensors_count(file), COUNT_OF(tensors));
@@ -120,6 +120,12 @@ static void another_kind_of_file_is_named(void **state) {
     }
     assert_null_error(tg_safetensors_open(ctx, test_path("absent")), ctx, TG_ERROR_IO, "absent", "No such file");
     assert_null_error(tg_safetensors_open(ctx, test_path(".")), ctx, TG_ERROR_IO, "a folder");
+    assert_int_equal(symlink("later", test_path("early")) + symlink("loop", test_path("loop")), 0);
+    save_one(test_path("early"), VECTOR(ctx, TG_F32, 6));
+    assert_values(read_one(ctx, test_path("later")), 6);
+    save_one(test_path("loop"), VECTOR(ctx, TG_F32, 6));
+    assert_error(ctx, TG_ERROR_IO, "loop");
+
     assert_int_equal(mkfifo(test_path("idle"), 0600), 0);
     assert_null_error(tg_safetensors_open(ctx, test_path("idle")), ctx, TG_ERROR_IO, "a pipe");
     assert_null_error(tg_safetensors_open(ctx, NULL), ctx, TG_ERROR_ARGUMENT, "path is NULL");
@@ -135,12 +141,12 @@ static void saving_refuses_bad_names_and_handles(void **state) {
                                     {"\xed\xa0\x80", "UTF-8"},
                                     {"__metadata__", "reserves"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        tg_safetensors_save(ctx, path, (tg_named_tensor[]){{"x", x}, {cases[i][0], x}}, 2, NULL);
+        tg_safetensors_save(ctx, (tg_named_tensor[]){{"x", x}, {cases[i][0], x}}, 2, path, NULL);
         assert_error(ctx, TG_ERROR_ARGUMENT, cases[i][1]);
     }
-    tg_safetensors_save(ctx, path, NULL, 0, TG_SAFETENSORS(.metadata_count = 1));
+    tg_safetensors_save(ctx, NULL, 0, path, TG_SAFETENSORS(.metadata_count = 1));
     assert_error(ctx, TG_ERROR_ARGUMENT, "metadata is NULL");
-    tg_safetensors_save(ctx, path, NULL, 0,
+    tg_safetensors_save(ctx, NULL, 0, path,
                         TG_SAFETENSORS(.metadata = &(tg_metadata){"k", "\xff"}, .metadata_count = 1));
     assert_error(ctx, TG_ERROR_ARGUMENT, "metadata value 0");
     save_one(test_path("absent/file"), x);

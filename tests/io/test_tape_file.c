@@ -72,7 +72,7 @@ static void the_stored_version_1_file_replays(void **state) {
     tg_tape_file_describe(file, 2, &node);
     assert_string_equal(node.op, "conv");
     assert_int_equal(node.inputs[2], -1);
-    tg_tape_file_describe(file, tg_tape_file_length(file), &node);
+    tg_tape_file_describe(file, tg_tape_file_node_count(file), &node);
     assert_error(*state, TG_ERROR_ARGUMENT, "no node 6");
     tg_tape_file_close(file);
 }
@@ -132,11 +132,11 @@ static void negate_backward(tg_op_call *call) { call->gradients[0] = tg_neg(call
 
 static void a_users_op_is_refused_by_name(void **state) {
     tg_context *ctx = *state;
-    const tg_user_op *op =
-        tg_register_op(ctx, TG_OP(.name = "my_negation", .forward = negate, .backward = negate_backward));
+    const tg_user_op *op = tg_user_op_register(
+        ctx, TG_OP_DEFINITION(.name = "my_negation", .forward = negate, .backward = negate_backward));
     tg_tensor x = VECTOR(ctx, TG_F32, 1);
     tg_record_begin(ctx);
-    end_and_save(ctx, tg_call_op(op, &x, 1), test_path("user"), TG_NONE);
+    end_and_save(ctx, tg_user_op_apply(op, &x, 1), test_path("user"), TG_NONE);
     assert_error(ctx, TG_ERROR_ARGUMENT, "my_negation");
 }
 

@@ -119,7 +119,7 @@ static int verify_against(tg_tensor value, tg_tensor gradient, const char *toler
     const tg_named_tensor tensors[] = {{"value.5", value},
                                        {"grad.1", gradient},
                                        {"grad.0", TENSOR(value.context, TG_F32, TG_DIMS(1, 4), 0.5, 1, 0, 0)}};
-    tg_safetensors_save(value.context, test_path("claimed"), tensors, tg_is_none(gradient) ? 1 : 3, NULL);
+    tg_safetensors_save(value.context, tensors, tg_is_none(gradient) ? 1 : 3, test_path("claimed"), NULL);
     return RUN("verify", "--tolerance", tolerance, stored_tape, test_path("claimed"));
 }
 
@@ -157,7 +157,7 @@ static void verify_compares_integers_exactly(void **state) {
         write_tape(test_path("index"), "{'version':1,'nodes':[{'op':'leaf'},{'op':'reshape','inputs':[0],"
                                        "'attrs':{'shape':[-1]}},{'op':'argmax','inputs':[1],'attrs':{'axis':0}}]}");
     for (int index = 30; index <= 31; index++) {
-        tg_safetensors_save(ctx, test_path("claimed"), &(tg_named_tensor){"value.2", tg_scalar(ctx, TG_I64, index)}, 1,
+        tg_safetensors_save(ctx, &(tg_named_tensor){"value.2", tg_scalar(ctx, TG_I64, index)}, 1, test_path("claimed"),
                             NULL);
         assert_int_equal(RUN("verify", tape, test_path("claimed")), index != 31);
         assert_contains(OUT, index == 31 ? "1 of 1" : "integers differ");

@@ -21,7 +21,7 @@ double descend(tg_layer *model, tg_optimizer *optimizer, tg_tensor x) {
     tg_tensor y = tg_forward(model, x), loss = tg_mse_loss(y, tg_full_like(y, 0), NULL);
     double value = tg_item(loss);
     tg_optimizer_zero_grad(optimizer);
-    tg_backward(tg_scale_loss(optimizer, loss));
+    tg_backward(tg_optimizer_scale_loss(optimizer, loss));
     tg_optimizer_step(optimizer);
     tg_scope_end(scope);
     return value;

@@ -6,7 +6,7 @@ static const char *recorded_ops(tg_layer *model, tg_tensor x) {
     tg_tape *tape = tg_record_end(x.context, tg_forward(model, x));
     assert_ok(x.context);
     FILE *text = test_capture();
-    for (size_t i = 0; i < tg_tape_length(tape); i++) {
+    for (size_t i = 0; i < tg_tape_node_count(tape); i++) {
         tg_tape_node node;
         if (tg_tape_describe(tape, i, &node) == TG_OK && node.op_id != 0)
             fprintf(text, "%s ", node.op);
@@ -47,7 +47,7 @@ static tg_tensor apply_layer(void *layer, const tg_tensor *inputs) { return tg_f
 
 static void a_residual_block_is_fused_and_differentiable(void **state) {
     tg_context *ctx = *state;
-    tg_layer *block = tg_layer_create(ctx, TG_LAYER(.type = "Block", .forward = block_forward));
+    tg_layer *block = tg_layer_create(ctx, TG_LAYER_DEFINITION(.type = "Block", .forward = block_forward));
     tg_layer_add_parameter(block, "gain", VECTOR(ctx, TG_F32, 1, -2, 3));
     tg_layer_add(block, "bn", tg_nn_batch_norm(ctx, 2, NULL));
     tg_layer_to(block, TG_F64);
@@ -96,7 +96,7 @@ static void a_sequence_releases_no_handle_of_others(void **state) {
     tg_context *ctx = *state;
     tg_tensor x = VECTOR(ctx, TG_F32, 7);
     for (int trained = 0; trained < 2; trained++) {
-        tg_layer *constant = tg_layer_create(ctx, TG_LAYER(.forward = return_own_tensor));
+        tg_layer *constant = tg_layer_create(ctx, TG_LAYER_DEFINITION(.forward = return_own_tensor));
         tg_tensor kept =
             (trained ? tg_layer_add_parameter : tg_layer_add_buffer)(constant, "kept", VECTOR(ctx, TG_F32, -4));
         tg_layer *model = TG_SEQUENTIAL(ctx, tg_nn_identity(ctx), constant, tg_nn_leaky_relu(ctx, 0.5));
@@ -116,13 +116,14 @@ static void an_error_names_the_layer(void **state) {
     tg_layer *model = TG_SEQUENTIAL(ctx, small_mlp(ctx, 2), small_mlp(ctx, 1));
     tg_tensor x = VECTOR(ctx, TG_F32, 1, 2, 3);
     assert_refused(tg_forward(model, x), "linear", "(in layer \"1.0\", Linear)");
-    assert_refused(tg_forward(NULL, x), "layer is NULL");
+    assert_false(tg_is_valid(tg_forward(NULL, x)));
+    assert_error(ctx, TG_ERROR_HANDLE, "layer is NULL");
     assert_refused(tg_forward_with(model, x, TG_FORWARD(.activation = (tg_activation)9)), "9 is no activation");
     assert_refused(tg_forward_with(model, x, &(tg_forward_options){0}), "size");
     tg_forward(model, TG_NONE);
     assert_error(ctx, TG_ERROR_HANDLE, "input of Sequential");
 
-    tg_layer_add(model, "1", tg_layer_create(ctx, TG_LAYER(.type = "Void", .forward = return_nothing)));
+    tg_layer_add(model, "1", tg_layer_create(ctx, TG_LAYER_DEFINITION(.type = "Void", .forward = return_nothing)));
     tg_forward(model, x);
     assert_error(ctx, TG_ERROR_HANDLE, "Void returned no live tensor");
     tg_layer_add(model, "1", tg_layer_create(ctx, NULL));

@@ -43,8 +43,9 @@ static void the_scale_doubles_after_clean_steps_and_halves_on_overflow(void **st
     tg_context *ctx = *state;
     tg_tensor w = VECTOR(ctx, TG_F32, 0);
     tg_layer *model = holder_of(w);
-    tg_optimizer *sgd = tg_sgd(model, TG_OPTIMIZER(.learning_rate = 1, .loss_scale = 8, .loss_scale_interval = 2));
-    assert_values(tg_scale_loss(sgd, VECTOR(ctx, TG_F16, 60000)), 480000);
+    tg_optimizer *sgd =
+        tg_sgd(model, TG_OPTIMIZER(.learning_rate = TG_SET(1), .loss_scale = 8, .loss_scale_interval = 2));
+    assert_values(tg_optimizer_scale_loss(sgd, VECTOR(ctx, TG_F16, 60000)), 480000);
     const double gradients[] = {8, 8, 16, INFINITY, 8, NAN, 4, 4};
     const double scales[] = {8, 16, 16, 8, 8, 4, 4, 8}, weights[] = {-1, -2, -3, -3, -4, -4, -5, -6};
     for (size_t i = 0; i < COUNT_OF(gradients); i++) {
@@ -60,7 +61,8 @@ static tg_tensor after_three_steps(tg_context *ctx, tg_update_rule rule, bool wi
     bool adam = rule == TG_UPDATE_ADAM || rule == TG_UPDATE_ADAMW;
     tg_tensor w = tg_parameter(VECTOR(ctx, TG_F32, 1, -2));
     tg_optimizer *optimizer = tg_optimizer_create(
-        ctx, rule, TG_OPTIMIZER(.momentum = adam ? 0 : 0.9, .weight_decay = TG_SET(0.1), .loss_scale = 64));
+        ctx, rule,
+        TG_OPTIMIZER(.momentum = adam ? (tg_optional){0} : TG_SET(0.9), .weight_decay = TG_SET(0.1), .loss_scale = 64));
     tg_optimizer_add_group(optimizer, &w, 1, NULL);
     for (int step = 0; step < 3; step++) {
         if (with_overflows) {
@@ -91,6 +93,19 @@ static void an_optimizer_without_groups_still_scales(void **state) {
     tg_optimizer_destroy(sgd);
 }
 
+static void a_huge_loss_scale_leaves_the_norm_finite(void **state) {
+    tg_context *ctx = *state;
+    tg_tensor w = VECTOR(ctx, TG_F32, 0, 0);
+    tg_layer *model = holder_of(w);
+    tg_optimizer *sgd = tg_sgd(model, TG_OPTIMIZER(.learning_rate = TG_SET(1), .loss_scale = 0x1p100));
+    tg_set_grad(w, VECTOR(ctx, TG_F32, 0x3p100, 0x4p100));
+    assert_values(tg_clip_grad_norm(sgd, 2.5), 5);
+    tg_optimizer_step(sgd);
+    assert_values_near(w, 1e-6, -1.5, -2);
+    tg_optimizer_destroy(sgd);
+    tg_layer_destroy(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(two_half_batches_accumulate_to_the_whole),
@@ -98,6 +113,7 @@ int main(void) {
         CONTEXT_TEST(the_scale_doubles_after_clean_steps_and_halves_on_overflow),
         CONTEXT_TEST(an_overflow_leaves_no_trace_even_if_clipped),
         CONTEXT_TEST(an_optimizer_without_groups_still_scales),
+        CONTEXT_TEST(a_huge_loss_scale_leaves_the_norm_finite),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

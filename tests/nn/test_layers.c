@@ -44,8 +44,8 @@ static void pools_call_their_ops(void **state) {
     expect(tg_nn_avg_pool(ctx, window), "AvgPool2d", x, tg_avg_pool(x, window));
     expect(tg_nn_smooth_max_pool(ctx, 2, window), "SmoothMaxPool2d", x, tg_smooth_max_pool(x, 2, window));
     expect(tg_nn_lp_pool(ctx, 3, window), "LPPool2d", x, tg_lp_pool(x, 3, window));
-    expect(tg_nn_adaptive_avg_pool(ctx, sized->output), "AdaptiveAvgPool2d", x, tg_adaptive_avg_pool(x, sized));
-    expect(tg_nn_adaptive_max_pool(ctx, sized->output), "AdaptiveMaxPool2d", x, tg_adaptive_max_pool(x, sized));
+    expect(tg_nn_adaptive_avg_pool(ctx, sized), "AdaptiveAvgPool2d", x, tg_adaptive_avg_pool(x, sized));
+    expect(tg_nn_adaptive_max_pool(ctx, sized), "AdaptiveMaxPool2d", x, tg_adaptive_max_pool(x, sized));
 }
 
 static double count_of(tg_tensor mask) { return tg_item(tg_sum(tg_cast(mask, TG_F64), TG_NO_DIMS, false)); }
@@ -110,9 +110,9 @@ static void weights_start_within_pytorchs_bound(void **state) {
 
 static void the_contexts_keys_decide_the_weights(void **state) {
     tg_context *ctx = *state;
-    tg_key_state start = tg_get_key_state(ctx);
+    tg_key_state start = tg_context_key_state(ctx);
     tg_layer *first = small_cnn(ctx), *second = small_cnn(ctx);
-    tg_set_key_state(ctx, start);
+    tg_context_set_key_state(ctx, start);
     tg_layer *again = small_cnn(ctx);
     assert_int_not_equal(weights_of(first), weights_of(second));
     assert_int_equal(weights_of(first), weights_of(again));

@@ -21,12 +21,12 @@ static void release(void *user, void *block, size_t bytes) {
 }
 
 static tg_status build_another_run(const run *self) {
-    tg_key_state keys = tg_get_key_state(self->ctx);
+    tg_key_state keys = tg_context_key_state(self->ctx);
     run another = start_run(self->ctx, 3);
     tg_layer_to(another.parts.model, TG_BF16);
-    tg_optimizer_destroy(tg_rmsprop(another.parts.model, TG_OPTIMIZER(.momentum = 0.5)));
+    tg_optimizer_destroy(tg_rmsprop(another.parts.model, TG_OPTIMIZER(.momentum = TG_SET(0.5))));
     end_run(&another);
-    tg_set_key_state(self->ctx, keys);
+    tg_context_set_key_state(self->ctx, keys);
     return tg_error_status(self->ctx);
 }
 
@@ -38,9 +38,9 @@ static tg_status add_group(const run *self) {
 
 static tg_status step(const run *self) { return tg_optimizer_step(self->parts.optimizer); }
 
-static tg_status save(const run *self) { return tg_save_checkpoint(&self->parts, test_path("saved")); }
+static tg_status save(const run *self) { return tg_checkpoint_save(&self->parts, test_path("saved")); }
 
-static tg_status load(const run *self) { return tg_load_checkpoint(&self->parts, test_path("earlier")); }
+static tg_status load(const run *self) { return tg_checkpoint_load(&self->parts, test_path("earlier")); }
 
 static void fail_each_allocation(tg_status (*call)(const run *self)) {
     budget memory = {.left = -1};

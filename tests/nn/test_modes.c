@@ -85,7 +85,8 @@ static void a_cnn_learns_in_each_kind_of_mixed_precision(void **state) {
         tg_layer *model = small_cnn(ctx);
         tg_layer_to(model, kinds[i].stored);
         tg_layer_autocast(model, kinds[i].computed);
-        tg_optimizer *adam = tg_adam(model, TG_OPTIMIZER(.learning_rate = 0.02, .loss_scale = kinds[i].loss_scale));
+        tg_optimizer *adam =
+            tg_adam(model, TG_OPTIMIZER(.learning_rate = TG_SET(0.02), .loss_scale = kinds[i].loss_scale));
         tg_tensor x = test_randn(ctx, kinds[i].stored, CNN_INPUT);
         double first = descend(model, adam, x), last = first;
         for (int step = 0; step < 100; step++)
@@ -102,7 +103,7 @@ static void master_weights_collect_steps_too_small_for_16_bits(void **state) {
     tg_context *ctx = *state;
     tg_tensor w = VECTOR(ctx, TG_BF16, 1), gradient = VECTOR(ctx, TG_BF16, -1);
     tg_layer *model = holder_of(w);
-    tg_optimizer *sgd = tg_sgd(model, TG_OPTIMIZER(.learning_rate = 0x1p-10));
+    tg_optimizer *sgd = tg_sgd(model, TG_OPTIMIZER(.learning_rate = TG_SET(0x1p-10)));
     step_with(sgd, w, gradient);
     assert_values(w, 1);
     for (int step = 1; step < 16; step++)
@@ -116,6 +117,22 @@ static void master_weights_collect_steps_too_small_for_16_bits(void **state) {
     tg_layer_destroy(model);
 }
 
+static void autocast_can_be_switched_off_for_a_part_and_for_the_whole(void **state) {
+    tg_context *ctx = *state;
+    tg_layer *model = small_mlp(ctx, 2), *head = tg_layer_child(model, "2");
+    tg_tensor x = test_randn(ctx, TG_F32, TG_DIMS(5, 3)), exact = tg_forward(model, x);
+    tg_layer_autocast(model, TG_BF16);
+    tg_layer_autocast(head, TG_F32);
+    tg_tensor hidden = tg_forward_with(tg_layer_child(model, "0"), x, TG_FORWARD(.activation = TG_TANH));
+    assert_int_equal(tg_dtype_of(hidden), TG_BF16);
+    assert_same_bits(tg_forward(model, x), tg_linear(tg_cast(hidden, TG_F32), tg_layer_tensor(head, "weight"),
+                                                     tg_layer_tensor(head, "bias"), NULL));
+    tg_layer_autocast(head, TG_F16);
+    tg_layer_autocast(model, TG_F32);
+    assert_same_bits(tg_forward(model, x), exact);
+    tg_layer_destroy(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(eval_mode_changes_no_state),
@@ -124,6 +141,7 @@ int main(void) {
         CONTEXT_TEST(autocast_computes_in_16_bits_and_shows_f32),
         CONTEXT_TEST(a_cnn_learns_in_each_kind_of_mixed_precision),
         CONTEXT_TEST(master_weights_collect_steps_too_small_for_16_bits),
+        CONTEXT_TEST(autocast_can_be_switched_off_for_a_part_and_for_the_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

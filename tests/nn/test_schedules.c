@@ -3,7 +3,7 @@
 
 /* SGD whose one group has the rate 8. */
 static tg_optimizer *new_sgd(tg_context *ctx) {
-    tg_optimizer *sgd = tg_optimizer_create(ctx, TG_UPDATE_SGD, TG_OPTIMIZER(.learning_rate = 8));
+    tg_optimizer *sgd = tg_optimizer_create(ctx, TG_UPDATE_SGD, TG_OPTIMIZER(.learning_rate = TG_SET(8)));
     tg_optimizer_add_group(sgd, TENSORS(tg_parameter(VECTOR(ctx, TG_F32, 0))), NULL);
     return sgd;
 }
@@ -13,7 +13,7 @@ static void expect(tg_optimizer *optimizer, tg_schedule *schedule, tg_update_set
                    size_t count) {
     for (size_t i = 0; i < count; i++) {
         assert_int_equal(tg_schedule_position(schedule), i);
-        assert_near(tg_optimizer_get(optimizer, tg_optimizer_group_count(optimizer) - 1, setting), want[i], 1e-14);
+        assert_near(tg_optimizer_setting(optimizer, tg_optimizer_group_count(optimizer) - 1, setting), want[i], 1e-14);
         assert_int_equal(tg_schedule_step(schedule), TG_OK);
     }
     tg_schedule_destroy(schedule);
@@ -22,34 +22,35 @@ static void expect(tg_optimizer *optimizer, tg_schedule *schedule, tg_update_set
 
 static void steps_start_from_each_groups_rate(void **state) {
     tg_optimizer *sgd = new_sgd(*state);
-    tg_optimizer_add_group(sgd, TENSORS(tg_parameter(VECTOR(*state, TG_F32, 0))), TG_OPTIMIZER(.learning_rate = 2));
-    expect(sgd, tg_step_lr(sgd, 2, 0.5), TG_SETTING_LEARNING_RATE, DOUBLES(2, 2, 1, 1, 0.5));
+    tg_optimizer_add_group(sgd, TENSORS(tg_parameter(VECTOR(*state, TG_F32, 0))),
+                           TG_OPTIMIZER(.learning_rate = TG_SET(2)));
+    expect(sgd, tg_lr_step(sgd, 2, 0.5), TG_SETTING_LEARNING_RATE, DOUBLES(2, 2, 1, 1, 0.5));
 }
 
 static void a_cosine_stays_at_its_end(void **state) {
     tg_optimizer *sgd = new_sgd(*state);
-    expect(sgd, tg_cosine_lr(sgd, 3, 4), TG_SETTING_LEARNING_RATE, DOUBLES(8, 7, 5, 4, 4, 4));
+    expect(sgd, tg_lr_cosine(sgd, 3, 4), TG_SETTING_LEARNING_RATE, DOUBLES(8, 7, 5, 4, 4, 4));
 }
 
 static void one_cycle_moves_rate_and_momentum(void **state) {
     tg_optimizer *sgd = new_sgd(*state);
-    expect(sgd, tg_one_cycle_lr(sgd, 6, TG_ONE_CYCLE(.rise = TG_SET(0.5), .start_divisor = 2, .final_divisor = 2)),
+    expect(sgd, tg_lr_one_cycle(sgd, 6, TG_ONE_CYCLE(.rise = TG_SET(0.5), .start_divisor = 2, .final_divisor = 2)),
            TG_SETTING_LEARNING_RATE, DOUBLES(4, 6, 8, 6.5, 3.5, 2, 2));
     sgd = new_sgd(*state);
-    expect(sgd, tg_one_cycle_lr(sgd, 8, TG_ONE_CYCLE(.rise = TG_SET(0.375), .linear = true)), TG_SETTING_MOMENTUM,
+    expect(sgd, tg_lr_one_cycle(sgd, 8, TG_ONE_CYCLE(.rise = TG_SET(0.375), .linear = true)), TG_SETTING_MOMENTUM,
            DOUBLES(0.95, 0.9, 0.85, 0.87, 0.89, 0.91, 0.93, 0.95));
     sgd = new_sgd(*state);
-    expect(sgd, tg_one_cycle_lr(sgd, 8, TG_ONE_CYCLE(.constant_momentum = true)), TG_SETTING_MOMENTUM, DOUBLES(0, 0));
+    expect(sgd, tg_lr_one_cycle(sgd, 8, TG_ONE_CYCLE(.constant_momentum = true)), TG_SETTING_MOMENTUM, DOUBLES(0, 0));
 }
 
 static void a_cycle_needs_no_rise(void **state) {
     tg_optimizer *sgd = new_sgd(*state);
-    expect(sgd, tg_one_cycle_lr(sgd, 2, TG_ONE_CYCLE(.rise = TG_SET(0.5))), TG_SETTING_LEARNING_RATE,
+    expect(sgd, tg_lr_one_cycle(sgd, 2, TG_ONE_CYCLE(.rise = TG_SET(0.5))), TG_SETTING_LEARNING_RATE,
            DOUBLES(8, 8 / 25e4));
     sgd = new_sgd(*state);
-    expect(sgd, tg_one_cycle_lr(sgd, 1, NULL), TG_SETTING_LEARNING_RATE, DOUBLES(8 / 25e4));
+    expect(sgd, tg_lr_one_cycle(sgd, 1, NULL), TG_SETTING_LEARNING_RATE, DOUBLES(8 / 25e4));
     sgd = new_sgd(*state);
-    expect(sgd, tg_one_cycle_lr(sgd, 3, TG_ONE_CYCLE(.rise = TG_SET(0), .start_divisor = 2, .final_divisor = 2)),
+    expect(sgd, tg_lr_one_cycle(sgd, 3, TG_ONE_CYCLE(.rise = TG_SET(0), .start_divisor = 2, .final_divisor = 2)),
            TG_SETTING_LEARNING_RATE, DOUBLES(6.5, 3.5, 2));
 }
 
@@ -59,16 +60,16 @@ static void a_users_function_is_checked(void **state) {
     tg_context *ctx = *state;
     double factors[] = {0, 0.5, 1, -1};
     tg_optimizer *sgd = new_sgd(ctx);
-    expect(sgd, tg_lambda_lr(sgd, look_up, factors), TG_SETTING_LEARNING_RATE, DOUBLES(0, 4));
+    expect(sgd, tg_lr_lambda(sgd, look_up, factors), TG_SETTING_LEARNING_RATE, DOUBLES(0, 4));
 
     sgd = new_sgd(ctx);
-    assert_not_created(ctx, tg_lambda_lr(sgd, look_up, factors + 3), "learning_rate is -8");
-    tg_schedule *schedule = tg_lambda_lr(sgd, look_up, factors + 2);
+    assert_not_created(ctx, tg_lr_lambda(sgd, look_up, factors + 3), "learning_rate is -8");
+    tg_schedule *schedule = tg_lr_lambda(sgd, look_up, factors + 2);
     assert_fails(ctx, tg_schedule_step(schedule), TG_ERROR_ARGUMENT, "learning_rate is -8");
     assert_int_equal(tg_schedule_position(schedule), 0);
     tg_state_dict *saved = tg_schedule_state_dict(schedule);
     tg_fill(saved->entries[0].tensor, -3);
-    assert_string_equal(names_of(saved), "lambda_lr.position lambda_lr.base_rates");
+    assert_string_equal(names_of(saved), "lr_lambda.position lr_lambda.base_rates");
     assert_fails(ctx, tg_schedule_step(schedule), TG_ERROR_STATE, "position -3");
     tg_schedule_destroy(schedule);
     tg_optimizer_destroy(sgd);
@@ -77,17 +78,17 @@ static void a_users_function_is_checked(void **state) {
 static void bad_arguments_are_named(void **state) {
     tg_context *ctx = *state;
     tg_optimizer *sgd = new_sgd(ctx), *empty = tg_optimizer_create(ctx, TG_UPDATE_SGD, NULL);
-    assert_not_created(ctx, tg_step_lr(sgd, 0, 0.5), "period is 0");
-    assert_not_created(ctx, tg_step_lr(sgd, 1, -1), "gamma is -1");
-    assert_not_created(ctx, tg_cosine_lr(sgd, 0, 0), "total_steps is 0");
-    assert_not_created(ctx, tg_cosine_lr(sgd, 5, INFINITY), "final_rate is inf");
-    assert_not_created(ctx, tg_one_cycle_lr(sgd, 5, TG_ONE_CYCLE(.rise = TG_SET(30))), "rise is 30");
-    assert_not_created(ctx, tg_one_cycle_lr(sgd, 5, TG_ONE_CYCLE(.final_divisor = -1)), "final_divisor is -1");
-    assert_not_created(ctx, tg_one_cycle_lr(sgd, 5, TG_ONE_CYCLE(.peak_momentum = TG_SET(1))), "peak_momentum is 1");
-    assert_not_created(ctx, tg_lambda_lr(sgd, NULL, NULL), "function is NULL");
-    assert_null(tg_step_lr(empty, 1, 0.5));
+    assert_not_created(ctx, tg_lr_step(sgd, 0, 0.5), "period is 0");
+    assert_not_created(ctx, tg_lr_step(sgd, 1, -1), "gamma is -1");
+    assert_not_created(ctx, tg_lr_cosine(sgd, 0, 0), "total_steps is 0");
+    assert_not_created(ctx, tg_lr_cosine(sgd, 5, INFINITY), "final_rate is inf");
+    assert_not_created(ctx, tg_lr_one_cycle(sgd, 5, TG_ONE_CYCLE(.rise = TG_SET(30))), "rise is 30");
+    assert_not_created(ctx, tg_lr_one_cycle(sgd, 5, TG_ONE_CYCLE(.final_divisor = -1)), "final_divisor is -1");
+    assert_not_created(ctx, tg_lr_one_cycle(sgd, 5, TG_ONE_CYCLE(.peak_momentum = TG_SET(1))), "peak_momentum is 1");
+    assert_not_created(ctx, tg_lr_lambda(sgd, NULL, NULL), "function is NULL");
+    assert_null(tg_lr_step(empty, 1, 0.5));
     assert_error(ctx, TG_ERROR_STATE, "no groups");
-    assert_near(tg_optimizer_get(sgd, 0, TG_SETTING_LEARNING_RATE), 8, 0);
+    assert_near(tg_optimizer_setting(sgd, 0, TG_SETTING_LEARNING_RATE), 8, 0);
     tg_optimizer_destroy(empty);
     tg_optimizer_destroy(sgd);
 }

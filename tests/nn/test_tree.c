@@ -43,10 +43,13 @@ static void a_layer_has_one_parent(void **state) {
     assert_not_created(ctx, tg_layer_add(model, "again", tg_layer_child(model, "0")), "part of a model");
     assert_not_created(ctx, tg_layer_add(tg_layer_child(model, "0"), "loop", model), "part of a model");
     assert_not_created(ctx, tg_layer_add(model, "far", tg_nn_relu(other)), "another context");
-    assert_not_created(ctx, tg_layer_add(model, "none", NULL), "child is NULL");
-    assert_not_created(ctx, tg_layer_add(NULL, "orphan", tg_nn_relu(ctx)), "parent is NULL");
+    assert_null(tg_layer_add(model, "none", NULL));
+    assert_error(ctx, TG_ERROR_HANDLE, "child is NULL");
+    assert_null(tg_layer_add(NULL, "orphan", tg_nn_relu(ctx)));
+    assert_error(ctx, TG_ERROR_HANDLE, "parent is NULL");
     assert_not_created(ctx, TG_SEQUENTIAL(ctx, relu, relu), "layer 1 is listed twice");
-    assert_not_created(ctx, TG_SEQUENTIAL(ctx, tg_nn_relu(ctx), NULL, tg_nn_tanh(ctx)), "layer 1 is NULL");
+    assert_null(TG_SEQUENTIAL(ctx, tg_nn_relu(ctx), NULL, tg_nn_tanh(ctx)));
+    assert_error(ctx, TG_ERROR_HANDLE, "layer 1 is NULL");
     assert_not_created(ctx, tg_nn_sequential(ctx, NULL, 2), "NULL");
     assert_names(model, "0.weight 0.bias 2.weight 2.bias");
     tg_layer_destroy(model);
@@ -60,7 +63,8 @@ static void names_and_tensors_are_checked(void **state) {
     assert_not_created(ctx, tg_layer_add(layer, "a.b", tg_nn_relu(ctx)), "\"a.b\"", "no dot");
     assert_not_created(ctx, tg_layer_add(layer, "w", tg_nn_relu(ctx)), "a tensor named \"w\"");
     assert_refused(tg_layer_add_buffer(layer, "part", VECTOR(ctx, TG_F32, 1)), "a child named \"part\"");
-    assert_refused(tg_layer_add_buffer(NULL, "b", VECTOR(ctx, TG_F32, 1)), "\"b\" is NULL");
+    assert_false(tg_is_valid(tg_layer_add_buffer(NULL, "b", VECTOR(ctx, TG_F32, 1))));
+    assert_error(ctx, TG_ERROR_HANDLE, "\"b\" is NULL");
     tg_layer_add_parameter(layer, "absent", TG_NONE);
     assert_error(ctx, TG_ERROR_HANDLE, "\"absent\" is not a live tensor");
     tg_layer_add_parameter(layer, "w", VECTOR(ctx, TG_F32, 2, 3));
@@ -82,7 +86,7 @@ static void a_tied_weight_counts_and_moves_once(void **state) {
     assert_int_equal(tg_layer_parameter_count(model), 2);
     tg_layer_to(model, TG_F64);
     assert_false(tg_is_valid(w));
-    tg_optimizer *sgd = tg_sgd(model, TG_OPTIMIZER(.learning_rate = 0.5));
+    tg_optimizer *sgd = tg_sgd(model, TG_OPTIMIZER(.learning_rate = TG_SET(0.5)));
     step_with(sgd, tg_layer_tensor(model, "0.w"), VECTOR(ctx, TG_F64, 1, 1));
     tg_optimizer_destroy(sgd);
     tg_layer_destroy(tg_layer_child(model, "0"));
@@ -95,9 +99,9 @@ static void count_call(void *calls) { ++*(int *)calls; }
 static void a_users_state_is_destroyed_once(void **state) {
     tg_context *ctx = *state;
     int calls = 0;
-    const tg_layer_definition *definition = TG_LAYER(.state = &calls, .destroy = count_call);
+    const tg_layer_definition *definition = TG_LAYER_DEFINITION(.user = &calls, .destroy = count_call);
     tg_layer *layer = tg_layer_create(ctx, definition);
-    assert_ptr_equal(tg_layer_state(layer), &calls);
+    assert_ptr_equal(tg_layer_user(layer), &calls);
     assert_string_equal(tg_layer_type(layer), "Layer");
     tg_layer_destroy(TG_SEQUENTIAL(ctx, layer));
     assert_int_equal(calls, 1);
@@ -111,11 +115,11 @@ static void a_failed_model_keeps_its_first_error(void **state) {
     tg_tensor x = VECTOR(ctx, TG_F32, 1, 2, 3);
     tg_layer *model = small_mlp(ctx, 0);
     tg_optimizer *adam = tg_adam(model, NULL);
-    tg_schedule *schedule = tg_cosine_lr(adam, 10, 0);
+    tg_schedule *schedule = tg_lr_cosine(adam, 10, 0);
     assert_true(isnan(descend(model, adam, x)));
     assert_false(tg_is_valid(tg_clip_grad_norm(adam, 1)));
     assert_false(tg_is_valid(tg_layer_tensor(model, "0.bias")));
-    assert_true(isnan(tg_optimizer_get(adam, 0, TG_SETTING_EPS)) && isnan(tg_optimizer_loss_scale(adam)));
+    assert_true(isnan(tg_optimizer_setting(adam, 0, TG_SETTING_EPS)) && isnan(tg_optimizer_loss_scale(adam)));
     assert_int_equal(tg_schedule_position(schedule), -1);
     assert_null(tg_layer_child_at(model, 0));
     const tg_status statuses[] = {tg_layer_freeze(model),
@@ -124,12 +128,12 @@ static void a_failed_model_keeps_its_first_error(void **state) {
                                   tg_layer_summary(model, x, stdout),
                                   tg_clip_grad_value(adam, 1),
                                   tg_optimizer_add_group(adam, &x, 1, NULL),
-                                  tg_optimizer_set(adam, 0, TG_SETTING_EPS, 1),
+                                  tg_optimizer_set_setting(adam, 0, TG_SETTING_EPS, 1),
                                   tg_schedule_step(schedule),
-                                  tg_save_weights(model, test_path("none")),
-                                  tg_load_weights(model, test_path("none"), NULL),
-                                  tg_save_checkpoint(TG_CHECKPOINT(.model = model), test_path("none")),
-                                  tg_load_checkpoint(NULL, test_path("none"))};
+                                  tg_weights_save(model, test_path("none")),
+                                  tg_weights_load(model, test_path("none"), NULL),
+                                  tg_checkpoint_save(TG_CHECKPOINT(.model = model), test_path("none")),
+                                  tg_checkpoint_load(NULL, test_path("none"))};
     for (size_t i = 0; i < COUNT_OF(statuses); i++)
         assert_int_not_equal(statuses[i], TG_OK);
     assert_not_created(ctx, model, "nn_linear: outputs is 0");

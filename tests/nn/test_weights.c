@@ -7,7 +7,7 @@
 
 static const char *saved(tg_layer *model) {
     const char *path = test_path("weights.safetensors");
-    assert_int_equal(tg_save_weights(model, path), TG_OK);
+    assert_int_equal(tg_weights_save(model, path), TG_OK);
     tg_layer_destroy(model);
     return path;
 }
@@ -21,7 +21,7 @@ static void a_loaded_model_predicts_the_same(void **state) {
     tg_layer_eval(loaded);
     tg_tensor want = tg_forward(trained, x);
     const char *path = saved(trained);
-    assert_int_equal(tg_load_weights(loaded, path, NULL), TG_OK);
+    assert_int_equal(tg_weights_load(loaded, path, NULL), TG_OK);
     assert_same_bits(tg_forward(loaded, x), want);
     assert_values(tg_layer_tensor(loaded, "1.num_batches_tracked"), 1);
 
@@ -36,10 +36,10 @@ static void floats_convert_and_integers_do_not(void **state) {
     tg_context *ctx = *state;
     tg_layer *model = holder_of(VECTOR(ctx, TG_F32, 0, 0));
     const char *path = saved(holder_of(VECTOR(ctx, TG_BF16, 1.5, -2)));
-    tg_load_weights(model, path, NULL);
+    tg_weights_load(model, path, NULL);
     assert_values(tg_layer_tensor(model, "w"), 1.5, -2);
-    tg_safetensors_save(ctx, path, &(tg_named_tensor){"w", VECTOR(ctx, TG_I64, 1, 2)}, 1, NULL);
-    assert_fails(ctx, tg_load_weights(model, path, NULL), TG_ERROR_FORMAT, "w is i64 (2) in the file and f32 (2) here");
+    tg_safetensors_save(ctx, &(tg_named_tensor){"w", VECTOR(ctx, TG_I64, 1, 2)}, 1, path, NULL);
+    assert_fails(ctx, tg_weights_load(model, path, NULL), TG_ERROR_FORMAT, "w is i64 (2) in the file and f32 (2) here");
     tg_layer_destroy(model);
 }
 
@@ -52,7 +52,7 @@ static void a_mismatch_is_listed_and_each_kind_can_be_allowed(void **state) {
     uint64_t before = weights_of(model);
     const char *path = saved(source);
     for (int allowed = 0; allowed < 7; allowed++) {
-        tg_load_weights(
+        tg_weights_load(
             model, path,
             TG_WEIGHTS(.allow_missing = allowed & 1, .allow_unexpected = allowed & 2, .allow_misshaped = allowed & 4));
         assert_error(ctx, TG_ERROR_FORMAT, path, allowed & 1 ? "" : "1 missing: new.w",
@@ -61,12 +61,12 @@ static void a_mismatch_is_listed_and_each_kind_can_be_allowed(void **state) {
         assert_int_equal(weights_of(model), before);
     }
     const tg_weights_options *all = TG_WEIGHTS(.allow_missing = 1, .allow_unexpected = 1, .allow_misshaped = 1);
-    assert_int_equal(tg_load_weights(model, path, all), TG_OK);
+    assert_int_equal(tg_weights_load(model, path, all), TG_OK);
     assert_int_equal(weights_of(tg_layer_child(model, "0")), body);
     assert_int_equal(weights_of(tg_layer_child(model, "2")), head);
 
-    assert_fails(ctx, tg_load_weights(tg_layer_child(model, "new"), path, all), TG_ERROR_FORMAT, "1 missing: w");
-    assert_int_equal(tg_load_weights(tg_layer_child(model, "new"), path, TG_WEIGHTS(.prefix = "old.")), TG_OK);
+    assert_fails(ctx, tg_weights_load(tg_layer_child(model, "new"), path, all), TG_ERROR_FORMAT, "1 missing: w");
+    assert_int_equal(tg_weights_load(tg_layer_child(model, "new"), path, TG_WEIGHTS(.prefix = "old.")), TG_OK);
     tg_layer_destroy(model);
 }
 
@@ -75,7 +75,7 @@ static void a_long_list_is_counted_and_cut(void **state) {
     tg_layer *model = tg_nn_sequential(ctx, NULL, 0);
     for (int i = 0; i < 100; i++)
         tg_layer_add(model, NULL, tg_nn_linear(ctx, 1, 1, NULL));
-    assert_fails(ctx, tg_load_weights(model, saved(holder_of(VECTOR(ctx, TG_F32, 1))), NULL), TG_ERROR_FORMAT,
+    assert_fails(ctx, tg_weights_load(model, saved(holder_of(VECTOR(ctx, TG_F32, 1))), NULL), TG_ERROR_FORMAT,
                  "200 missing: 0.weight, 0.bias", ", ...; 1 unexpected: w");
     tg_layer_destroy(model);
 }
@@ -84,9 +84,9 @@ static void batch_norms_counter_may_be_absent(void **state) {
     tg_context *ctx = *state;
     tg_layer *norm = tg_nn_batch_norm(ctx, 1, TG_NN_NORM(.no_affine = true));
     tg_tensor three = VECTOR(ctx, TG_F32, 3);
-    tg_safetensors_save(ctx, test_path("old"), (tg_named_tensor[]){{"running_mean", three}, {"running_var", three}}, 2,
+    tg_safetensors_save(ctx, (tg_named_tensor[]){{"running_mean", three}, {"running_var", three}}, 2, test_path("old"),
                         NULL);
-    assert_int_equal(tg_load_weights(norm, test_path("old"), NULL), TG_OK);
+    assert_int_equal(tg_weights_load(norm, test_path("old"), NULL), TG_OK);
     assert_values(tg_layer_tensor(norm, "running_var"), 3);
     tg_layer_destroy(norm);
 }
@@ -100,11 +100,11 @@ static void a_cut_or_missing_file_changes_nothing(void **state) {
     char *content = test_read_file(path, &size);
     for (size_t length = 0; length < size; length += 13) {
         test_write_file(path, content, length);
-        assert_fails(ctx, tg_load_weights(model, path, NULL), TG_ERROR_FORMAT, path);
+        assert_fails(ctx, tg_weights_load(model, path, NULL), TG_ERROR_FORMAT, path);
     }
     free(content);
-    assert_fails(ctx, tg_load_weights(model, test_path("absent"), NULL), TG_ERROR_IO, "absent");
-    assert_fails(ctx, tg_load_weights(model, path, &(tg_weights_options){0}), TG_ERROR_ARGUMENT, "size");
+    assert_fails(ctx, tg_weights_load(model, test_path("absent"), NULL), TG_ERROR_IO, "absent");
+    assert_fails(ctx, tg_weights_load(model, path, &(tg_weights_options){0}), TG_ERROR_ARGUMENT, "size");
     assert_int_equal(weights_of(model), before);
     tg_layer_destroy(model);
 }
@@ -121,12 +121,12 @@ static void a_full_disk_leaves_the_previous_file_whole(void **state) {
     for (int as_checkpoint = 0; as_checkpoint < 2; as_checkpoint++) {
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, usual.rlim_max});
         tg_status status =
-            as_checkpoint ? tg_save_checkpoint(TG_CHECKPOINT(.model = large), path) : tg_save_weights(large, path);
+            as_checkpoint ? tg_checkpoint_save(TG_CHECKPOINT(.model = large), path) : tg_weights_save(large, path);
         setrlimit(RLIMIT_FSIZE, &usual);
         assert_fails(ctx, status, TG_ERROR_IO, path);
     }
     model = small_mlp(ctx, 2);
-    tg_load_weights(model, path, NULL);
+    tg_weights_load(model, path, NULL);
     assert_int_equal(weights_of(model), before);
     glob_t files;
     glob(test_path("*weights*"), 0, NULL, &files);

@@ -23,7 +23,7 @@ static double learn(tg_layer *model, tg_optimizer *optimizer, const char *gradie
     for (int64_t first = 0; first < parts * size; first += size) {
         tg_tensor y = tg_forward(model, tg_slice(x, 0, first, first + size, 1));
         tg_tensor loss = tg_mse_loss(y, tg_slice(target, 0, first, first + size, 1), NULL);
-        tg_backward(tg_scale_loss(optimizer, loss));
+        tg_backward(tg_optimizer_scale_loss(optimizer, loss));
         total += tg_item(loss);
     }
     if (strcmp(gradients, "clip_norm") == 0)
@@ -49,13 +49,13 @@ int main(int argc, char **argv) {
     tg_layer *model = peer_model(ctx, argv[1]);
     tg_layer_to(model, tg_dtype_of(targets));
     if (access("start", F_OK) == 0)
-        tg_load_weights(model, "start", NULL);
+        tg_weights_load(model, "start", NULL);
     tg_optimizer *optimizer = peer_optimizer(model, argv[2]);
     tg_schedule *schedule = peer_schedule(optimizer, argv[3], steps);
     double losses[MOST_STEPS] = {0}, rates[MOST_STEPS] = {0};
     for (int64_t i = 0; i < steps && tg_error_status(ctx) == TG_OK; i++) {
         tg_scope step = tg_scope_begin(ctx);
-        rates[i] = tg_optimizer_get(optimizer, 0, TG_SETTING_LEARNING_RATE);
+        rates[i] = tg_optimizer_setting(optimizer, 0, TG_SETTING_LEARNING_RATE);
         losses[i] = learn(model, optimizer, argv[4], row(inputs, i), row(targets, i));
         if (schedule)
             tg_schedule_step(schedule);
@@ -66,8 +66,8 @@ int main(int argc, char **argv) {
     tg_named_tensor results[] = {{"losses", tg_from_host(ctx, TG_F64, TG_DIMS(steps), losses)},
                                  {"rates", tg_from_host(ctx, TG_F64, TG_DIMS(steps), rates)},
                                  {"prediction", tg_forward(model, tg_safetensors_read(data, "probe"))}};
-    tg_safetensors_save(ctx, "results", results, 3, NULL);
-    tg_save_weights(model, "weights");
+    tg_safetensors_save(ctx, results, 3, "results", NULL);
+    tg_weights_save(model, "weights");
 
     tg_schedule_destroy(schedule);
     tg_optimizer_destroy(optimizer);

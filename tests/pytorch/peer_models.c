@@ -17,7 +17,7 @@ static tg_layer *signals(tg_context *ctx) {
                              TG_NN_CONV(.stride = TG_DIMS(2), .output_padding = TG_DIMS(1), .groups = 2)),
         tg_nn_softplus(ctx), tg_nn_lp_pool(ctx, 2, TG_POOL(.kernel = TG_DIMS(2))),
         tg_nn_batch_norm(ctx, 4, TG_NN_NORM(.no_affine = true, .no_running_stats = true)),
-        tg_nn_adaptive_max_pool(ctx, TG_DIMS(3)), tg_nn_flatten(ctx), tg_nn_log_softmax(ctx, 1));
+        tg_nn_adaptive_max_pool(ctx, TG_POOL(.output = TG_DIMS(3))), tg_nn_flatten(ctx), tg_nn_log_softmax(ctx, 1));
 }
 
 static tg_layer *images(tg_context *ctx) {
@@ -26,7 +26,7 @@ static tg_layer *images(tg_context *ctx) {
         tg_nn_max_pool(ctx, TG_POOL(.kernel = TG_DIMS(2, 2))), residual_block(ctx, 8, 8, 1),
         residual_block(ctx, 8, 12, 2), tg_nn_upsample(ctx, TG_DIMS(2, 2)), tg_nn_group_norm(ctx, 3, 12, NULL),
         tg_nn_silu(ctx), tg_nn_conv_transpose(ctx, 12, 4, TG_DIMS(2, 2), NULL), tg_nn_leaky_relu(ctx, 0.2),
-        tg_nn_adaptive_avg_pool(ctx, TG_DIMS(2, 2)), tg_nn_flatten(ctx), tg_nn_linear(ctx, 16, 5, NULL));
+        tg_nn_adaptive_avg_pool(ctx, TG_POOL(.output = TG_DIMS(2, 2))), tg_nn_flatten(ctx), tg_nn_linear(ctx, 16, 5, NULL));
 }
 
 static tg_layer *volumes(tg_context *ctx) {

@@ -118,13 +118,14 @@ typedef struct trainer {
 } trainer;
 
 static trainer trainer_for(tg_context *ctx, recipe how) {
-    tg_set_key_state(ctx, (tg_key_state){1, 0});
+    tg_context_set_key_state(ctx, (tg_key_state){1, 0});
     trainer made = {varied_cnn(ctx), tg_optimizer_create(ctx, how.rule, TG_OPTIMIZER(.loss_scale = how.loss_scale)),
                     NULL};
     tg_layer_to(made.model, how.stored);
     tg_layer_autocast(made.model, how.autocast);
     tg_optimizer_add_layer(made.optimizer, made.model, NULL);
-    tg_optimizer_add_layer(made.optimizer, tg_layer_child(made.model, "0"), TG_OPTIMIZER(.learning_rate = 0.01));
+    tg_optimizer_add_layer(made.optimizer, tg_layer_child(made.model, "0"),
+                           TG_OPTIMIZER(.learning_rate = TG_SET(0.01)));
     assert_ok(ctx);
     return made;
 }
@@ -151,8 +152,7 @@ static const snapshot *state_of(const trainer *self, snapshot *shot) {
     return shot;
 }
 
-static void set_momentum(trainer *self) { tg_optimizer_set(self->optimizer, 1, TG_SETTING_MOMENTUM, 0.5); }
-static void schedule(trainer *self) { self->schedule = tg_one_cycle_lr(self->optimizer, 10, NULL); }
+static void schedule(trainer *self) { self->schedule = tg_lr_one_cycle(self->optimizer, 10, NULL); }
 static void backward(trainer *self) { add_gradients(self->model, self->optimizer, 2, 16, 16); }
 static void clip_norm(trainer *self) { tg_release(tg_clip_grad_norm(self->optimizer, 0.5)); }
 static void clip_values(trainer *self) { tg_clip_grad_value(self->optimizer, 0.01); }
@@ -188,7 +188,6 @@ static void training_survives(void **state) {
     void (*const calls[])(trainer *) = {schedule, backward, clip_norm, clip_values, step, advance, backward};
     for (size_t i = 0; i < COUNT_OF(recipes); i++)
         survive_training(recipes[i], calls, COUNT_OF(calls) - (i > 0));
-    survive_training(recipes[1], (void (*[])(trainer *)){set_momentum}, 1);
 }
 
 int main(void) {

@@ -22,10 +22,10 @@ static void *train_save_and_load(void *argument) {
         tg_optimizer_zero_grad(optimizer);
         add_gradients(trained, optimizer, 4, 32, 32);
         tg_optimizer_step(optimizer);
-        tg_save_checkpoint(TG_CHECKPOINT(.model = trained, .optimizer = optimizer), self->path);
+        tg_checkpoint_save(TG_CHECKPOINT(.model = trained, .optimizer = optimizer), self->path);
     }
     self->model = varied_cnn(ctx);
-    tg_load_weights(self->model, self->path, NULL);
+    tg_weights_load(self->model, self->path, NULL);
     tg_optimizer_destroy(optimizer);
     tg_layer_destroy(trained);
     return NULL;

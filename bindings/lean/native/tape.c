@@ -19,13 +19,13 @@ lean_obj_res tgl_backward(b_lean_obj_arg root, b_lean_obj_arg cotangent, uint8_t
 lean_obj_res tgl_gradient(b_lean_obj_arg leaf) {
     owner *owner = tgl_buffer_owner(leaf);
     uint64_t id;
-    tg_flat_gradient(tgl_enter(owner), tgl_id(leaf), &id);
+    tg_flat_grad(tgl_enter(owner), tgl_id(leaf), &id);
     return tgl_leave(owner, tgl_buffer(owner, id));
 }
 
 lean_obj_res tgl_zero_gradient(b_lean_obj_arg leaf) {
     owner *owner = tgl_buffer_owner(leaf);
-    tg_flat_zero_gradient(tgl_enter(owner), tgl_id(leaf));
+    tg_flat_zero_grad(tgl_enter(owner), tgl_id(leaf));
     return tgl_leave(owner, lean_box(0));
 }
 

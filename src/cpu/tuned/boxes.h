@@ -11,9 +11,6 @@
 /* The batch, then the spatial axes. */
 #define BOX_AXES (TGI_SPATIAL + 1)
 
-/* A filter of more elements leaves the second cache between one box and the next. */
-enum { LARGE_FILTER = (256 << 10) / sizeof(scalar) };
-
 /* Position i reads the source cells from i · stride + start on, `reach` of them. */
 typedef struct box_axis {
     uint64_t positions, source, stride, reach;
@@ -96,6 +93,11 @@ static inline channel_panels panels_of(uint32_t source_channels, uint32_t writte
     p.per_group = (uint32_t)tgi_ceil_div(p.columns, p.width);
     p.count = p.diagonal ? p.per_group : p.per_group * groups;
     return p;
+}
+
+/* Whether one group's filter leaves the second cache between one box and the next. */
+static inline bool is_large_filter(const tgi_conv_args *a, const channel_panels *p) {
+    return tgi_volume(a->windows.kernel) * p->depth * p->columns > (256 << 10) / sizeof(scalar);
 }
 
 typedef struct channel_panel {

@@ -268,7 +268,7 @@ static bool plan_conv(const tgi_cpu *cpu, conv_job *job) {
     job->panels = panels_of(job->boxes.channels, job->transposed ? a->in_channels : a->out_channels, a->groups);
     /* A large filter is read in slabs that stay in the caches, by large boxes. */
     uint64_t steps = tgi_volume(a->windows.kernel) * job->panels.depth;
-    bool large = steps * job->panels.columns > LARGE_FILTER;
+    bool large = is_large_filter(a, &job->panels);
     job->slab_steps = large ? SLAB_STEPS : steps;
     if (!plan_boxes(&job->boxes, (box_wishes){most_positions(cpu, job), job->panels.diagonal, large}))
         return false;

@@ -135,7 +135,7 @@ tg_status direct_conv_weight(tgi_cpu *cpu, const tgi_conv_args *a) {
     job.panels = panels_of(a->in_channels, a->out_channels, a->groups);
     uint64_t cotangent_rows = (64 << 10) / sizeof(scalar) / tgi_min(a->out_channels, 128);
     job.rows = tgi_volume(a->windows.kernel) * job.panels.depth;
-    bool large = job.rows * job.panels.columns > LARGE_FILTER;
+    bool large = is_large_filter(a, &job.panels);
     if (!plan_boxes(&job.boxes, (box_wishes){tgi_min(a->chunk, cotangent_rows), job.panels.diagonal, large}))
         return run_plain(cpu, TGI_KERNEL_conv_weight, a);
     job.chunks = tgi_ceil_div(job.positions, a->chunk);

@@ -30,7 +30,7 @@ int64_t some_integer(void) {
 int some_axis(void) { return is_odd_one() ? ONE_OF(int, 7, 8, -9, INT32_MAX, INT32_MIN) : (int)(below(6) + 2) % 6 - 2; }
 
 tg_dims some_list(int usual_count) {
-    tg_dims list = {is_odd_one() ? ONE_OF(int, 0, 1, 4, 7, 8, 9, -1, INT32_MAX, INT32_MIN) : usual_count, {0}};
+    tg_dims list = {.count = is_odd_one() ? ONE_OF(int, 0, 1, 4, 7, 8, 9, -1, INT32_MAX, INT32_MIN) : usual_count};
     for (int i = 0; i < list.count && i < TG_MAX_RANK; i++)
         list.at[i] = some_integer();
     return list;

@@ -8,7 +8,7 @@ static const char *some_path(void) { return below(8) < 7 ? "saved" : ONE_OF(cons
 static tg_array some_array(int64_t samples) {
     static const int64_t elements[4 * 4 * 4 * 4] = {1, 0, 3, -1, INT64_MIN};
     tg_array array = {
-        (tg_stored_type)some_member(TG_STORED_BOOL + 1), {(int)(below(5) + 4) % 5, {samples}}, OR_NULL(elements)};
+        (tg_stored_type)some_member(TG_STORED_BOOL + 1), {{samples}, (int)(below(5) + 4) % 5}, OR_NULL(elements)};
     for (int axis = 1; axis < array.shape.count; axis++)
         array.shape.at[axis] = below(16) < 15 ? 1 + below(4) : ONE_OF(int64_t, 0, -1, INT64_MAX);
     return array;
@@ -29,11 +29,12 @@ static tg_dataset *some_dataset(tg_context *context) {
     case 0:
     case 1: return tg_dataset_arrays(context, OR_NULL(&inputs), below(2) ? NULL : &targets, options);
     case 2:
-        return tg_dataset_callback(context,
-                                   some_options(TG_SAMPLES(.length = (size_t)some_integer(), .input_type = inputs.type,
-                                                           .input_shape = some_list(3), .target_type = targets.type,
-                                                           .target_shape = some_optional_list(2),
-                                                           .no_targets = below(2), .read = OR_NULL(read_sample))));
+        return tg_dataset_callback(
+            context,
+            some_options(TG_DATASET_DEFINITION(.sample_count = (size_t)some_integer(), .input_type = inputs.type,
+                                               .input_shape = some_list(3), .target_type = targets.type,
+                                               .target_shape = some_optional_list(2), .no_targets = below(2),
+                                               .read = OR_NULL(read_sample))));
     case 3: return tg_dataset_slice(now.dataset, (size_t)some_integer(), (size_t)some_integer());
     case 4:
         tg_dataset_split(now.dataset, some_real(), 1, OR_NULL(&parts[0]), OR_NULL(&parts[1]));
@@ -137,8 +138,8 @@ static void use_checkpoint(void) {
                                    .schedule = OR_NULL(now.schedule), .loader = OR_NULL(now.loader),
                                    .extras = OR_NULL(extras), .extra_count = below(2), .allow_no_file = below(2)));
     if (below(2))
-        tg_save_checkpoint(checkpoint, some_path());
-    tg_load_checkpoint(checkpoint, some_path());
+        tg_checkpoint_save(checkpoint, some_path());
+    tg_checkpoint_load(checkpoint, some_path());
 }
 
 static void use_safetensors(void) {
@@ -146,7 +147,7 @@ static void use_safetensors(void) {
     const tg_metadata metadata[] = {{some_name(), some_name()}, {some_name(), some_name()}};
     tg_context *context = some_context();
     if (below(2))
-        check_status(context, tg_safetensors_save(context, some_path(), OR_NULL(tensors), below(3),
+        check_status(context, tg_safetensors_save(context, OR_NULL(tensors), below(3), some_path(),
                                                   some_options(TG_SAFETENSORS(.metadata = OR_NULL(metadata),
                                                                               .metadata_count = below(3)))));
     tg_safetensors *file = check_made(context, tg_safetensors_open(context, some_path()));
@@ -179,7 +180,7 @@ static void use_weights(void) {
         some_options(TG_WEIGHTS(.prefix = below(2) ? some_name() : NULL, .allow_missing = below(2),
                                 .allow_unexpected = below(2), .allow_misshaped = below(2)));
     check_status(tg_layer_context(model),
-                 below(2) ? tg_load_weights(model, some_path(), options) : tg_save_weights(model, some_path()));
+                 below(2) ? tg_weights_load(model, some_path(), options) : tg_weights_save(model, some_path()));
 }
 
 static void use_images(void) {

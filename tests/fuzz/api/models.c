@@ -3,7 +3,6 @@
 
 typedef tg_layer *(*plain_layer)(tg_context *);
 typedef tg_layer *(*pool_layer)(tg_context *, const tg_pool_options *);
-typedef tg_layer *(*list_layer)(tg_context *, tg_dims);
 typedef tg_optimizer *(*optimizer_of_model)(const tg_layer *, const tg_optimizer_options *);
 
 static tg_tensor user_forward(tg_layer *self, tg_tensor x) {
@@ -57,13 +56,16 @@ static tg_layer *some_new_layer(tg_context *context) {
     case 7: return (below(2) ? tg_nn_softmax : tg_nn_log_softmax)(context, some_axis());
     case 8: return tg_nn_pad(context, some_list(axes), some_list(axes));
     case 9:
-        return ONE_OF(list_layer, tg_nn_adaptive_avg_pool, tg_nn_adaptive_max_pool, tg_nn_unflatten,
-                      tg_nn_upsample)(context, some_list(axes));
+        if (below(2))
+            return (below(2) ? tg_nn_adaptive_avg_pool : tg_nn_adaptive_max_pool)(context,
+                                                                                  TG_POOL(.output = some_list(axes)));
+        return (below(2) ? tg_nn_unflatten : tg_nn_upsample)(context, some_list(axes));
     case 10:
         return ONE_OF(plain_layer, tg_nn_relu, tg_nn_sigmoid, tg_nn_tanh, tg_nn_silu, tg_nn_gelu, tg_nn_softplus,
                       tg_nn_flatten, tg_nn_identity)(context);
     default:
-        return tg_layer_create(context, some_options(TG_LAYER(.type = some_name(), .forward = OR_NULL(user_forward))));
+        return tg_layer_create(
+            context, some_options(TG_LAYER_DEFINITION(.type = some_name(), .forward = OR_NULL(user_forward))));
     }
 }
 
@@ -116,8 +118,9 @@ void use_layer(void) {
 
 static const tg_optimizer_options *some_settings(tg_optimizer_options *options) {
     *options = *TG_OPTIMIZER(.weight_decay = some_optional(), .nesterov = below(8) == 7);
-    *ONE_OF(double *, &options->learning_rate, &options->momentum, &options->loss_scale, &options->beta2,
-            &options->alpha, &options->eps) = some_real();
+    *ONE_OF(tg_optional *, &options->learning_rate, &options->momentum, &options->beta2, &options->alpha,
+            &options->eps) = some_optional();
+    options->loss_scale = below(6) == 5 ? some_real() : 0;
     options->loss_scale_interval = below(4) < 3 ? 0 : some_integer();
     return some_options(options);
 }
@@ -129,11 +132,11 @@ static double some_factor(void *user, int64_t step) {
 
 static tg_schedule *some_schedule(void) {
     switch (below(4)) {
-    case 0: return tg_step_lr(now.optimizer, some_integer(), some_real());
-    case 1: return tg_cosine_lr(now.optimizer, some_integer(), some_real());
-    case 2: return tg_lambda_lr(now.optimizer, OR_NULL(some_factor), NULL);
+    case 0: return tg_lr_step(now.optimizer, some_integer(), some_real());
+    case 1: return tg_lr_cosine(now.optimizer, some_integer(), some_real());
+    case 2: return tg_lr_lambda(now.optimizer, OR_NULL(some_factor), NULL);
     default:
-        return tg_one_cycle_lr(
+        return tg_lr_one_cycle(
             now.optimizer, some_integer(),
             some_options(TG_ONE_CYCLE(.rise = some_optional(), .linear = below(2),
                                       .start_divisor = some_optional().value, .peak_momentum = some_optional())));
@@ -162,7 +165,8 @@ void use_optimizer(void) {
     case 2: check_status(context, tg_optimizer_add_layer(optimizer, some_layer(), some_settings(&settings))); break;
     case 3: check_status(context, tg_optimizer_step(optimizer)); break;
     case 4:
-        check_status(context, tg_optimizer_set(optimizer, below(3), (tg_update_setting)some_member(5), some_real()));
+        check_status(context,
+                     tg_optimizer_set_setting(optimizer, below(3), (tg_update_setting)some_member(5), some_real()));
         break;
     case 5: keep(tg_clip_grad_norm(optimizer, some_real())); break;
     case 6: check_status(context, tg_clip_grad_value(optimizer, some_real())); break;
@@ -182,6 +186,6 @@ void train(void) {
     tg_tensor loss = tg_sum(tg_forward(model, some_tensor()), TG_NO_DIMS, false);
     if (below(2))
         tg_optimizer_zero_grad(now.optimizer);
-    tg_backward(tg_scale_loss(now.optimizer, loss));
+    tg_backward(tg_optimizer_scale_loss(now.optimizer, loss));
     check_status(tg_optimizer_context(now.optimizer), tg_optimizer_step(now.optimizer));
 }

@@ -57,7 +57,7 @@ void use_graph(void) {
     case 5: keep(tg_grad(x)); break;
     case 6: check_status(x.context, tg_set_grad(x, fitting(x, tg_shape(x)))); break;
     case 7: tg_zero_grad(x); break;
-    default: check_status(x.context, tg_write_dot(x, some_stream()));
+    default: check_status(x.context, tg_print_dot(x, some_stream()));
     }
 }
 
@@ -106,9 +106,10 @@ void use_callbacks(void) {
     switch (below(3)) {
     case 0:
         if (!now.op)
-            now.op = tg_register_op(context, some_options(TG_OP(.name = some_name(), .forward = OR_NULL(op_forward),
-                                                                .backward = OR_NULL(op_backward))));
-        keep(tg_call_op(now.op, OR_NULL(inputs), count));
+            now.op = tg_user_op_register(
+                context, some_options(TG_OP_DEFINITION(.name = some_name(), .forward = OR_NULL(op_forward),
+                                                       .backward = OR_NULL(op_backward))));
+        keep(tg_user_op_apply(now.op, OR_NULL(inputs), count));
         break;
     case 1:
         if (!now.step)
@@ -132,6 +133,6 @@ void use_tape(void) {
         now.tape = check_made(context, tg_record_end(context, below(2) ? TG_NONE : some_tensor()));
         break;
     case 2: check_status(tg_tape_context(now.tape), tg_tape_describe(now.tape, below(8), OR_NULL(&node))); break;
-    default: keep(tg_tape_leaf(now.tape, below(8)));
+    default: keep(tg_tape_node_value(now.tape, below(8)));
     }
 }

@@ -1,5 +1,5 @@
-#ifndef TGI_IO_SHORTEST_H
-#define TGI_IO_SHORTEST_H
+#ifndef TGI_COMMON_SHORTEST_H
+#define TGI_COMMON_SHORTEST_H
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Walks text that may not be UTF-8, such as a file's name, for the writers that must escape it. */
-#ifndef TGI_IO_UTF8_H
-#define TGI_IO_UTF8_H
+#ifndef TGI_COMMON_UTF8_H
+#define TGI_COMMON_UTF8_H
 
 #include <stddef.h>
 #include <stdint.h>

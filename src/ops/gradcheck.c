@@ -12,13 +12,22 @@ typedef struct check {
     size_t outputs;
 } check;
 
+static void check_output_count(const check *c, tg_tensor output) {
+    if (output.context != c->context || !tg_is_valid(output))
+        tg_fail(c->context, TG_ERROR_HANDLE, "gradcheck: the function returned no live tensor of its inputs' context");
+    else if (tg_numel(output) != c->outputs)
+        tg_fail(c->context, TG_ERROR_ARGUMENT, "gradcheck: the function returned %zu elements, and %zu before",
+                tg_numel(output), c->outputs);
+}
+
 /* Row i of `jacobian` is the gradient of output i. */
 static void read_jacobian(const check *c, size_t input, double *jacobian, double *one_hot) {
     size_t count = tg_numel(c->inputs[input]);
     tg_scope scope = tg_scope_begin(c->context);
     tg_set_grad_enabled(c->context, true);
     tg_tensor output = c->function(c->user, c->inputs);
-    for (size_t i = 0; i < c->outputs && tg_requires_grad(output); i++) {
+    check_output_count(c, output);
+    for (size_t i = 0; i < c->outputs && tg_requires_grad(output) && tg_error_status(c->context) == TG_OK; i++) {
         tg_scope row = tg_scope_begin(c->context);
         one_hot[i] = 1;
         tg_tensor cotangent = tg_from_host(c->context, TG_F64, tg_shape(output), one_hot), gradient;
@@ -36,7 +45,9 @@ static void evaluate_moved(const check *c, tg_tensor input, double *values, size
     tg_write(input, TG_F64, values, tg_numel(input));
     values[element] = original;
     tg_scope scope = tg_no_grad_begin(c->context);
-    tg_read(c->function(c->user, c->inputs), TG_F64, out, c->outputs);
+    tg_tensor output = c->function(c->user, c->inputs);
+    check_output_count(c, output);
+    tg_read(output, TG_F64, out, c->outputs);
     tg_scope_end(scope);
 }
 

@@ -1,6 +1,6 @@
 /* The library rounds to nearest, keeps subnormals and traps on nothing, whatever its thread had set. */
-#ifndef TGI_BACKEND_FLOAT_STATE_H
-#define TGI_BACKEND_FLOAT_STATE_H
+#ifndef TGI_COMMON_FLOAT_STATE_H
+#define TGI_COMMON_FLOAT_STATE_H
 
 /* For a function called between the two below: a compiler may move inlined arithmetic across a change of state. */
 #define TGI_OUT_OF_LINE __attribute__((noinline))
