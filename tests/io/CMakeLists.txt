@@ -11,6 +11,12 @@ foreach(name safetensors tape_file array_files images loader reports io_faults i
   tapegrad_add_test(${name} SOURCES test_${name}.c LIBRARIES io_test_support)
 endforeach()
 
+include(CheckFunctionExists)
+check_function_exists(__libc_malloc HAVE_GLIBC_MALLOC)
+if(HAVE_GLIBC_MALLOC AND NOT CMAKE_C_FLAGS MATCHES "-fsanitize") # A sanitizer replaces malloc() itself.
+  tapegrad_add_test(malloc_faults SOURCES test_malloc_faults.c LIBRARIES io_test_support)
+endif()
+
 if(TARGET tapegrad_tool)
   tapegrad_add_test(tool SOURCES test_tool.c LIBRARIES io_test_support ARGUMENTS $<TARGET_FILE:tapegrad_tool>)
   add_dependencies(test_tool tapegrad_tool)
