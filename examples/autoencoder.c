@@ -45,10 +45,10 @@ int main(int argc, char **argv) {
     tg_loader *loader = tg_loader_create(images, TG_LOADER(.shuffle = true));
     tg_layer *model = autoencoder(ctx);
     tg_optimizer *adam = tg_adam(model, TG_OPTIMIZER(.learning_rate = TG_SET(3e-3)));
-    tg_layer_summary(model, tg_zeros(ctx, TG_F32, TG_DIMS(1, 1, 28, 28)), stdout);
+    tg_layer_print(model, tg_zeros(ctx, TG_F32, TG_DIMS(1, 1, 28, 28)), stdout);
 
     for (int epoch = 1; epoch <= args.epochs && tg_error_status(ctx) == TG_OK; epoch++) {
-        tg_progress *bar = tg_progress_begin(ctx, stdout, tg_dataset_sample_count(images), "epoch %d", epoch);
+        tg_progress *bar = tg_progress_begin(ctx, tg_dataset_sample_count(images), stdout, "epoch %d", epoch);
         for (tg_batch batch; tg_loader_next(loader, &batch);) {
             tg_scope step = tg_scope_begin(ctx);
             tg_tensor x = tg_batch_inputs(batch);

@@ -42,7 +42,7 @@ int main(int argc, char **argv) {
 
     for (int epoch = 1; epoch <= args.epochs && tg_error_status(ctx) == TG_OK; epoch++) {
         tg_progress *bar =
-            tg_progress_begin(ctx, first ? stdout : NULL, tg_loader_sample_count(train), "epoch %d", epoch);
+            tg_progress_begin(ctx, tg_loader_sample_count(train), first ? stdout : NULL, "epoch %d", epoch);
         for (tg_batch batch; tg_loader_next(train, &batch);) {
             tg_scope step = tg_scope_begin(ctx); /* Frees the step's tensors when it ends. */
             tg_tensor logits = tg_forward(model, tg_batch_inputs(batch));

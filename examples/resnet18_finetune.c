@@ -16,7 +16,7 @@ static tg_loader *imagenet_loader(tg_dataset *images, int64_t size, bool augment
 static void train_epoch(tg_layer *model, tg_optimizer *optimizer, tg_schedule *schedule, tg_loader *loader, int epoch) {
     tg_context *ctx = tg_layer_context(model);
     tg_layer_eval(model); /* Batch norm keeps its published statistics, which few images would spoil. */
-    tg_progress *bar = tg_progress_begin(ctx, stdout, tg_loader_sample_count(loader), "epoch %d", epoch);
+    tg_progress *bar = tg_progress_begin(ctx, tg_loader_sample_count(loader), stdout, "epoch %d", epoch);
     for (tg_batch batch; tg_loader_next(loader, &batch);) {
         tg_scope step = tg_scope_begin(ctx);
         tg_tensor loss = tg_cross_entropy(tg_forward(model, tg_batch_inputs(batch)), tg_batch_targets(batch),

@@ -63,7 +63,7 @@ int main(int argc, char **argv) {
 
     double score = 0;
     for (int epoch = 1; epoch <= args.epochs && tg_error_status(ctx) == TG_OK; epoch++) {
-        tg_progress *bar = tg_progress_begin(ctx, stdout, tg_dataset_sample_count(seen), "epoch %d", epoch);
+        tg_progress *bar = tg_progress_begin(ctx, tg_dataset_sample_count(seen), stdout, "epoch %d", epoch);
         for (tg_batch batch; tg_loader_next(train, &batch);) {
             tg_scope scope = tg_scope_begin(ctx);
             tg_tensor loss = tg_step_run(step, (tg_tensor[]){tg_batch_inputs(batch), tg_batch_targets(batch)}, 2);

@@ -108,7 +108,8 @@ typedef struct tg_step tg_step;
 /**
  * Wraps a function as a step, or returns NULL with an error raised. The function must do the same ops whenever its
  * inputs have the same shapes. Inside it, reading to the host and writing from the host are refused on every device.
- * A replay does not call the function, so whatever changes between runs belongs in a tensor.
+ * A replay does not call the function, so whatever changes between runs belongs in a tensor. `user` is kept, and must
+ * outlive the step.
  */
 TG_API tg_step *tg_step_create(tg_context *context, tg_function function, void *user);
 

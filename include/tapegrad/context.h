@@ -44,8 +44,8 @@ typedef struct tg_context_options {
 TG_API tg_context *tg_context_create(const tg_context_options *options);
 
 /**
- * Releases every tensor. The context's memory is freed with the last of its objects, its blocks of tg_allocate() and
- * the tensors that tg_retain() holds, so they may be destroyed in any order.
+ * Releases every tensor but those that a layer or tg_retain() holds. The context's memory is freed with the last of
+ * those, of its objects and of its blocks of tg_allocate(), so they may be destroyed in any order.
  */
 TG_API void tg_context_destroy(tg_context *context);
 
@@ -148,6 +148,15 @@ TG_API tg_tensor tg_retain(tg_tensor tensor);
  * it at any time, so it never raises an error: it returns TG_ERROR_HANDLE for a handle that was already released.
  */
 TG_API tg_status tg_release(tg_tensor tensor);
+
+/**
+ * Ends the hold of the handle's scope, or that of tg_persist(), and frees the handle unless it is retained. Unlike
+ * tg_release(), it never drops a reference of tg_retain(), so use it on a handle that others have seen.
+ */
+TG_API void tg_disown(tg_tensor tensor);
+
+/** Whether the innermost scope holds the handle: it was made there, or kept from a scope inside it. */
+TG_API bool tg_is_local(tg_tensor tensor);
 
 TG_END_DECLARATIONS
 

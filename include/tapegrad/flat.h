@@ -32,7 +32,8 @@ TG_BEGIN_DECLARATIONS
 
 /**
  * Creates a context as tg_context_create() does, with NULL and 0 for the defaults. If that fails, `*context` holds the
- * error for good and must still be destroyed. A context of tg_context_create() works in this header too.
+ * error for good and must still be destroyed. A context of tg_context_create() works in this header too,
+ * but each call here clears its pending error, so check that first.
  */
 TG_API int32_t tg_flat_create(const char *device, uint32_t threads, uint32_t strict, uint64_t memory_limit,
                               tg_context **context);

@@ -61,9 +61,12 @@ TG_API tg_layer *tg_layer_create(tg_context *context, const tg_layer_definition 
  */
 TG_API tg_layer *tg_layer_add(tg_layer *parent, const char *name, tg_layer *child);
 
+/** Takes the layer at a path out of the model, and returns it for the caller to destroy or to add elsewhere. */
+TG_API tg_layer *tg_layer_take(tg_layer *parent, const char *path);
+
 /**
  * Makes a tensor with no history a parameter of the layer, in place of any of that name, and returns it. The layer
- * takes over the handle, also if this fails: pass `tg_retain(weight)` to share a weight that another layer owns.
+ * takes over the handle, also if this fails. Given another layer's weight, the two layers share it.
  */
 TG_API tg_tensor tg_layer_add_parameter(tg_layer *layer, const char *name, tg_tensor tensor);
 
@@ -114,7 +117,8 @@ TG_API void tg_layer_zero_grad(tg_layer *layer);
 
 /**
  * Converts the floating-point tensors of the layer and of all below it, or none of them. Batch norm's statistics
- * stay f32 in a 16-bit model. Converted tensors get new handles, so create the optimizer afterwards.
+ * stay f32 in a 16-bit model. Converted tensors get new handles, so create the optimizer afterwards. It
+ * refuses a part of a model that shares a tensor with the rest.
  */
 TG_API tg_status tg_layer_to(tg_layer *layer, tg_dtype dtype);
 
@@ -131,7 +135,7 @@ TG_API uint64_t tg_layer_parameter_count(const tg_layer *layer);
  * Prints each layer's output shape and parameter count. It runs `example` through the model in eval mode, and changes
  * nothing. With TG_NONE it leaves the shapes out.
  */
-TG_API tg_status tg_layer_summary(tg_layer *layer, tg_tensor example, FILE *stream);
+TG_API tg_status tg_layer_print(tg_layer *layer, tg_tensor example, FILE *stream);
 
 /** What a tensor in a state dict is for. */
 typedef enum tg_state_role {
@@ -149,8 +153,8 @@ typedef struct tg_state_entry {
 
 /** A list of named tensors. One that the library returns is a single block, which tg_free() frees. */
 typedef struct tg_state_dict {
-    size_t count;                  /**< The length of `entries`. */
     const tg_state_entry *entries; /**< The tensors. */
+    size_t count;                  /**< The length of `entries`. */
 } tg_state_dict;
 
 /** The tensors of the layer and of all below it under PyTorch's names, or NULL with an error raised. */

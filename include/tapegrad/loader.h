@@ -17,8 +17,10 @@ typedef struct tg_per_channel {
     int count;    /**< The number of entries. */
 } tg_per_channel;
 
+// clang-format off
 /** A list of one to eight values: `TG_PER_CHANNEL(0.485, 0.456, 0.406)`. */
-#define TG_PER_CHANNEL(...) TG_LITERAL(tg_per_channel, {__VA_ARGS__}, TG_COUNT_ARGUMENTS(__VA_ARGS__))
+#define TG_PER_CHANNEL(...) TG_LITERAL(tg_per_channel, {__VA_ARGS__,}, TG_COUNT_ARGUMENTS(__VA_ARGS__))
+// clang-format on
 
 /** The function behind TG_PER_CHANNEL(). */
 TG_API tg_per_channel tg_per_channel_of(const double *entries, int count);

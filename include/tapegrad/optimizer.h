@@ -51,7 +51,10 @@ TG_API tg_optimizer *tg_rmsprop(const tg_layer *model, const tg_optimizer_option
 /** An optimizer with no groups yet, or NULL with an error raised. */
 TG_API tg_optimizer *tg_optimizer_create(tg_context *context, tg_update_rule rule, const tg_optimizer_options *options);
 
-/** Adds a group of parameters. One that the optimizer already has moves to the new group, and keeps its state. */
+/**
+ * Adds a group of parameters. One that the optimizer already has moves to the new group, and keeps its state. Those
+ * that have been freed, as with a layer that was replaced, are dropped.
+ */
 TG_API tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor *parameters, size_t count,
                                         const tg_optimizer_options *options);
 

@@ -16,7 +16,7 @@ typedef struct tg_progress tg_progress;
  * Starts a bar over `total` samples under a label such as `"epoch %d"`, or returns NULL with an error raised. With a
  * NULL stream it prints nothing and still averages the loss.
  */
-TG_API tg_progress *tg_progress_begin(tg_context *context, FILE *stream, size_t total, const char *format, ...)
+TG_API tg_progress *tg_progress_begin(tg_context *context, size_t total, FILE *stream, const char *format, ...)
     TG_PRINTF(4, 5);
 
 /** Counts samples that a resumed run had already done. They enter neither the rate nor the loss. */
@@ -66,7 +66,7 @@ TG_API tg_status tg_metrics_save_svg(const tg_metrics *metrics, const char *path
 typedef struct tg_confusion tg_confusion;
 
 /** Creates a matrix of zeros, or returns NULL with an error raised. `names` is NULL or one per class, and is copied. */
-TG_API tg_confusion *tg_confusion_create(tg_context *context, size_t class_count, const char *const *names);
+TG_API tg_confusion *tg_confusion_create(tg_context *context, const char *const *names, size_t class_count);
 
 /** Frees a matrix, or nothing for NULL. */
 TG_API void tg_confusion_destroy(tg_confusion *confusion);

@@ -38,7 +38,7 @@ typedef struct tg_one_cycle_options {
 /** Rises to the optimizer's rate and falls far below it in `total_steps`, as `OneCycleLR`, and stays there. */
 TG_API tg_schedule *tg_lr_one_cycle(tg_optimizer *optimizer, int64_t total_steps, const tg_one_cycle_options *options);
 
-/** Multiplies the first rate by a function of the number of steps so far, as `LambdaLR`. */
+/** Multiplies the first rate by a function of the steps so far, as `LambdaLR`. `user` must outlive the schedule. */
 TG_API tg_schedule *tg_lr_lambda(tg_optimizer *optimizer, double (*factor)(void *user, int64_t step), void *user);
 
 /** Moves on by one step: call it after each batch or each epoch, outside any captured step. */

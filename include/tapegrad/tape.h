@@ -52,6 +52,7 @@ TG_API tg_status tg_record_begin(tg_context *context);
 /**
  * Stops recording, also when an error is pending, and returns the nodes that `root` depends on. With TG_NONE or a
  * poisoned root it returns all nodes; after an op failed, that op is the last one, so the tape repeats the failure.
+ * A call that is refused for its handles or the form of its options is not recorded.
  * Returns NULL, with an error raised, if there is no tape to give.
  */
 TG_API tg_tape *tg_record_end(tg_context *context, tg_tensor root);

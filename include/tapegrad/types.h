@@ -1,20 +1,22 @@
 /** @file
  * The values that every other header uses: statuses, dtypes, handles, shapes and options.
  *
- * These rules hold in all headers:
+ * These rules hold in all headers but flat.h, which has its own:
  *
- * - **Names.** A function of an object is `tg_OBJECT_VERB`, or `tg_OBJECT_NOUN` if it only asks. What PyTorch has as a
- *   free function or a tensor's method has no object in its name. `save` and `load` take a path, and `print` a stream.
+ * - **Names.** A function of an object is `tg_OBJECT_VERB`, or `tg_OBJECT_NOUN` if it only asks. Those of tensors and
+ *   of the context's own state, and some that PyTorch has as free functions, name no object. The constructors of a
+ *   family share a prefix, such as `tg_nn_`. `save` and `load` take a path, and `print` a stream.
  * - **Arguments.** The object or context comes first, then the inputs, a path or stream, the outputs, and the options.
  *   An array's count follows it.
- * - **Options** are structs passed by pointer, with NULL for the defaults. Each begins with its own size so that it can
- *   grow, and an all-zero field always means the default. In C, build one in place with the macro of its name:
- *   `TG_CONV(.groups = 2)`. In C++, start from `tg_options<tg_conv_options>()`.
+ * - **Options** are structs passed by pointer, with NULL for the defaults unless a field is required. Each begins with
+ *   its own size so that it can grow, and an all-zero field always means the default. In C, a macro builds one in
+ *   place: `TG_CONV(.groups = 2)`. In C++, start from `tg_options<tg_conv_options>()`.
  * - **Ownership.** A new tensor belongs to the innermost scope. An object that is made or opened is the caller's to
- *   destroy or close, until a layer takes it as a child. Arguments are not kept beyond the call unless the function
- *   says so. A definition's `user` goes to its callbacks, and its `destroy` runs once, also if the object is refused.
- * - **Failure.** A call that cannot make its object raises an error and returns NULL. Every function accepts that
- *   NULL and does nothing; one that returns a status returns TG_ERROR_HANDLE, and the context holds the cause.
+ *   destroy or close, in any order, and no argument is kept beyond the call; a function says where that differs. A
+ *   definition's `user` goes to its callbacks. Its `destroy` runs once, also if it is refused, if its `size` is valid.
+ * - **Failure.** A call that cannot make its object raises an error and returns NULL; only tg_context_create()
+ *   differs. Every function accepts that NULL in the object's place, and the context holds the cause. One that returns
+ *   a status then returns TG_ERROR_HANDLE.
  */
 #ifndef TAPEGRAD_TYPES_H
 #define TAPEGRAD_TYPES_H
@@ -23,11 +25,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+#include <initializer_list>
+#endif
+
 /** @cond */
 #define TG_API __attribute__((visibility("default")))
 #define TG_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
-#define TG_NINTH(a, b, c, d, e, f, g, h, ninth, ...) ninth
-#define TG_COUNT_ARGUMENTS(...) TG_NINTH(__VA_ARGS__, 8, 7, 6, 5, 4, 3, 2, 1, 0)
+#define TG_SEVENTEENTH(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, ...) q
+#define TG_COUNT_ARGUMENTS(...) TG_SEVENTEENTH(__VA_ARGS__, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)
 
 #ifdef __cplusplus
 #define TG_BEGIN_DECLARATIONS extern "C" {
@@ -92,22 +98,39 @@ typedef struct tg_tensor {
 typedef struct tg_dims {
     int64_t at[TG_MAX_RANK]; /**< The entries. */
     int count;               /**< The number of entries. */
+#ifdef __cplusplus
+    tg_dims() = default;
+    /** In C++, `{64, 1, 28, 28}` is a list. */
+    tg_dims(std::initializer_list<int64_t> entries) : at{}, count(static_cast<int>(entries.size())) {
+        for (int i = 0; i < count && i < TG_MAX_RANK; i++)
+            at[i] = entries.begin()[i];
+    }
+#endif
 } tg_dims;
 
+#ifdef __cplusplus
+#define TG_DIMS(...) (tg_dims{__VA_ARGS__})
+#define TG_NO_DIMS (tg_dims{})
+#else
+// clang-format off
 /** A list of one to eight entries: `TG_DIMS(64, 1, 28, 28)`. */
-#define TG_DIMS(...) TG_LITERAL(tg_dims, {__VA_ARGS__}, TG_COUNT_ARGUMENTS(__VA_ARGS__))
+#define TG_DIMS(...) ((tg_dims){{__VA_ARGS__,}, TG_COUNT_ARGUMENTS(__VA_ARGS__)}) /* The comma refuses TG_DIMS(). */
+// clang-format on
 
 /** The empty list: a scalar's shape, or "all axes". */
-#define TG_NO_DIMS TG_LITERAL(tg_dims, {0}, 0)
+#define TG_NO_DIMS ((tg_dims){{0}, 0})
+#endif
 
-/** A numeric option for which zero differs from the default. Write it with TG_SET(). */
+/** A numeric option for which zero differs from the default. Write it with TG_SET(): a bare `= 0` is the default. */
 typedef struct tg_optional {
-    double value; /**< Any but 0 counts without `set` too, because C compiles `.momentum = 0.9` to that. */
-    bool set;     /**< Makes a `value` of 0 count. */
+    /** Always NULL. It comes first so that the compiler objects to `.momentum = 0.9`, which would set nothing. */
+    const struct tg_write_it_with_TG_SET *guard;
+    double value; /**< The value, if set. */
+    bool set;     /**< False takes the default. */
 } tg_optional;
 
-/** A set tg_optional: `.momentum = TG_SET(0)`. */
-#define TG_SET(value) TG_LITERAL(tg_optional, (double)(value), true)
+/** A set tg_optional: `.momentum = TG_SET(0.9)`. */
+#define TG_SET(value) TG_LITERAL(tg_optional, NULL, (double)(value), true)
 
 /** Selects a random stream. Element i of a random tensor depends on its key and on i alone. */
 typedef uint64_t tg_key;

@@ -2,6 +2,7 @@
 #ifndef TGI_COMMON_OPTIONS_H
 #define TGI_COMMON_OPTIONS_H
 
+#include <math.h>
 #include <string.h>
 #include <tapegrad/context.h>
 #include <tapegrad/linear.h>
@@ -33,10 +34,11 @@ static inline bool tgi_read_options(tg_context *context, const char *caller, voi
     return true;
 }
 
-static inline bool tgi_is_set(tg_optional option) { return option.set || option.value != 0; }
+static inline bool tgi_is_set(tg_optional option) { return option.set || option.guard; }
 
+/* Some compilers only warn of a bare integer, which lands in the guard. Every option refuses NaN. */
 static inline double tgi_value_or(tg_optional option, double fallback) {
-    return tgi_is_set(option) ? option.value : fallback;
+    return option.guard ? NAN : option.set ? option.value : fallback;
 }
 
 /* Refuses `.padding = 1`, which C compiles, often with no warning, to entries without a count. */

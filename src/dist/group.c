@@ -21,9 +21,9 @@ static bool start_mpi(tg_dist *dist) {
 
 static bool join(tg_dist *dist, tg_optional communicator) {
     MPI_Comm given = MPI_COMM_WORLD;
+    double handle = tgi_value_or(communicator, 0);
     if (tgi_is_set(communicator))
-        given = communicator.value >= 0 && communicator.value <= INT_MAX ? MPI_Comm_f2c((MPI_Fint)communicator.value)
-                                                                         : MPI_COMM_NULL;
+        given = handle >= 0 && handle <= INT_MAX ? MPI_Comm_f2c((MPI_Fint)handle) : MPI_COMM_NULL;
     int joins_two_groups = 0;
     if (!given || given == MPI_COMM_NULL ||
         (MPI_OK(dist, MPI_Comm_test_inter, given, &joins_two_groups) && joins_two_groups)) {

@@ -16,7 +16,7 @@ tg_loader *tg_dist_loader_create(tg_dist *dist, tg_dataset *dataset, const tg_lo
     given.rank_count = dist->rank_count;
     tg_loader *loader = tg_loader_create(dataset, &given);
     if (!loader || tg_loader_context(loader) != dist->context)
-        tg_fail(dist->context, TG_ERROR_ARGUMENT,
+        tg_fail(dist->context, TG_ERROR_HANDLE,
                 "dist_loader_create: the data set is NULL or is not in the group's context");
     if (tgi_agree(dist, "calls tg_dist_loader_create on %zu samples with batch_size %" PRId64 "%s%s and seed %" PRIu64,
                   tg_dataset_sample_count(dataset), given.batch_size, given.shuffle ? ", shuffle" : "",

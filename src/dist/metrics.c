@@ -19,7 +19,7 @@ tg_tensor tg_dist_sum_tensor(tg_dist *dist, tg_tensor tensor) {
     if (!dist)
         return tg_poison(tensor.context);
     tgi_piece sum = {.tensor = tg_copy_to(dist->context, tensor), .summed = true};
-    tg_state_dict dict = {1, &(tg_state_entry){"term", sum.tensor, TG_STATE_BUFFER}};
+    tg_state_dict dict = {&(tg_state_entry){"term", sum.tensor, TG_STATE_BUFFER}, 1};
     if (tgi_agree_on_tensors(dist, "tg_dist_sum_tensor", &dict) && tgi_exchange(dist, &sum, 1, 1))
         return sum.tensor;
     tg_release(sum.tensor);

@@ -6,7 +6,7 @@
 
 static tg_state_dict *state_of(tg_dist *dist, const char *call, const tg_layer *model) {
     if (!model || tg_layer_context(model) != dist->context)
-        tg_fail(dist->context, TG_ERROR_ARGUMENT, "%s: the model is NULL or is not in the group's context", call);
+        tg_fail(dist->context, TG_ERROR_HANDLE, "%s: the model is NULL or is not in the group's context", call);
     return tgi_dist_ok(dist) ? tg_layer_state_dict(model) : NULL;
 }
 

@@ -106,6 +106,14 @@ tg_tensor *tgi_flat_take_inputs(const tgi_flat_request *request, const uint64_t 
     return inputs;
 }
 
+/* Leaves and reshaped buffers share memory, and none of them may change with the statistics that batch norm writes. */
+static void unshare_statistics(const tgi_flat_request *request, const tg_tensor *inputs) {
+    uint32_t written = request->op->id == TGI_OP_batch_norm ? request->op->no_gradients : 0;
+    for (uint32_t i = 0; inputs && i < request->input_count && written >> i; i++)
+        if (written >> i & 1 && tg_is_leaf(inputs[i]))
+            tgi_unshare(request->context, tgi_find(inputs[i]));
+}
+
 int32_t tgi_flat_run_call(tgi_flat_call call, uint32_t op, const uint64_t *inputs, uint32_t input_count,
                           const int64_t *attributes, uint32_t attribute_words, uint64_t *output) {
     tgi_flat_request request = {.context = call.context, .input_count = input_count};
@@ -113,6 +121,7 @@ int32_t tgi_flat_run_call(tgi_flat_call call, uint32_t op, const uint64_t *input
     if (tgi_flat_read_request(&request, op, inputs, attributes, attribute_words) &&
         tgi_flat_check_pointer(call.context, output, "the place for the output")) {
         tg_tensor *handles = tgi_flat_take_inputs(&request, inputs);
+        unshare_statistics(&request, handles);
         result = tgi_flat_run(&request, handles);
         tgi_give_back(call.context, handles);
     }

@@ -32,7 +32,7 @@ static tg_tensor require_leaf(tg_context *context, uint64_t id) {
 }
 
 int32_t tg_flat_grad(tg_context *context, uint64_t leaf, uint64_t *gradient) {
-    tgi_flat_call call = tgi_flat_begin(context, "gradient");
+    tgi_flat_call call = tgi_flat_begin(context, "grad");
     tgi_flat_check_pointer(context, gradient, "the place for the gradient");
     tg_tensor tensor = require_leaf(context, leaf);
     /* A copy, because the next backward adds to the leaf's own in place. */
@@ -41,7 +41,7 @@ int32_t tg_flat_grad(tg_context *context, uint64_t leaf, uint64_t *gradient) {
 }
 
 int32_t tg_flat_zero_grad(tg_context *context, uint64_t leaf) {
-    tgi_flat_call call = tgi_flat_begin(context, "zero_gradient");
+    tgi_flat_call call = tgi_flat_begin(context, "zero_grad");
     tg_zero_grad(require_leaf(context, leaf));
     return tgi_flat_end(&call);
 }
@@ -82,9 +82,7 @@ static bool describe(const tg_tape *tape, uint32_t index, tg_tape_node *node) {
            tgi_refuse(context, "node %" PRIu32 " is the user's op %s, which has no ID", index, node->op);
 }
 
-static int32_t status_of(const tg_tape *tape) {
-    return (int32_t)(tape ? tg_error_status(tg_tape_context(tape)) : TG_ERROR_ARGUMENT);
-}
+static int32_t status_of(const tg_tape *tape) { return (int32_t)tgi_object_status(tg_tape_context(tape)); }
 
 int32_t tg_flat_node(const tg_tape *tape, uint32_t index, uint32_t *op, uint32_t *requires_grad, uint32_t *input_count,
                      int32_t *dtype, uint32_t *rank, uint32_t *shape) {

@@ -44,7 +44,7 @@ static void add_pair(run_state *run, pair_section *pair, const char *prefix, con
                      const uint64_t numbers[2]) {
     pair->entry =
         (tg_state_entry){name, tg_from_host(run->state.context, TG_I64, TG_DIMS(2), numbers), TG_STATE_BUFFER};
-    pair->dict = (tg_state_dict){1, &pair->entry};
+    pair->dict = (tg_state_dict){&pair->entry, 1};
     add_section(run, prefix, &pair->dict);
 }
 

@@ -18,7 +18,7 @@ struct tg_confusion {
     uint64_t *counts; /* A row for each true class. */
 };
 
-tg_confusion *tg_confusion_create(tg_context *context, size_t class_count, const char *const *names) {
+tg_confusion *tg_confusion_create(tg_context *context, const char *const *names, size_t class_count) {
     if (class_count < 1 || class_count > TG_MAX_CONFUSION_CLASSES)
         tg_fail(context, TG_ERROR_ARGUMENT, "confusion_create: class_count is %zu; it must be from 1 to %d",
                 class_count, TG_MAX_CONFUSION_CLASSES);

@@ -205,12 +205,13 @@ static bool follow_links(const char *path, char target[PATH_MAX]) {
 tg_status tgi_save_file(tg_context *context, const char *path, tgi_writer write, const void *content) {
     struct stat previous;
     bool exists = stat(path, &previous) == 0;
-    if (exists && !S_ISREG(previous.st_mode)) { /* A pipe or a device is written to, never replaced. */
-        write_through(context, path, open(path, O_WRONLY | O_CLOEXEC), false, write, content);
-        return tg_error_status(context);
-    }
     char target[PATH_MAX];
     char temporary[PATH_MAX];
+    /* A pipe, a device or an open file that has lost its name is written to, never replaced. */
+    if (exists && (!S_ISREG(previous.st_mode) || previous.st_nlink == 0)) {
+        write_through(context, path, open(path, O_WRONLY | O_TRUNC | O_CLOEXEC), false, write, content);
+        return tg_error_status(context);
+    }
     int descriptor = follow_links(path, target) ? create_beside(target, temporary) : -1;
     if (descriptor >= 0 && exists)
         fchmod(descriptor, previous.st_mode & 0777);

@@ -103,7 +103,7 @@ static void report(tg_progress *progress, bool last) {
     progress->next_report = now + (progress->on_terminal ? SECONDS_BETWEEN_REDRAWS : SECONDS_BETWEEN_LINES);
 }
 
-tg_progress *tg_progress_begin(tg_context *context, FILE *stream, size_t total, const char *format, ...) {
+tg_progress *tg_progress_begin(tg_context *context, size_t total, FILE *stream, const char *format, ...) {
     if (!tgi_require(context, "progress_begin", "format", format))
         return NULL;
     va_list arguments;

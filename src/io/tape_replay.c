@@ -58,7 +58,7 @@ static tg_tensor apply_node(const run *state, const tgi_file_node *node) {
         return value;
     /* Only a cast leaves f64. Its rounding is part of the computation, so it stays. */
     tg_tensor widened = tg_cast(value, TG_F64);
-    tg_release(value);
+    tg_disown(value);
     return widened;
 }
 
@@ -66,7 +66,7 @@ static tg_tensor apply_node(const run *state, const tgi_file_node *node) {
 static void release_if_done(const run *state, size_t index, size_t now) {
     const tg_tape_file *file = state->file;
     if (file->nodes[index].last_use == now && file->nodes[index].op_id != TGI_LEAF_OP && index + 1 < file->length) {
-        tg_release(state->values[index]);
+        tg_disown(state->values[index]);
         state->values[index] = TG_NONE;
     }
 }

@@ -20,9 +20,16 @@ tg_status tg_weights_load(tg_layer *model, const char *path, const tg_weights_op
     tg_state_dict *dict = tg_layer_state_dict(model);
     tg_safetensors *file = dict ? tg_safetensors_open(state.context, path) : NULL;
     if (file) {
-        const char *usual_prefix = tg_safetensors_metadata(file, TGI_CHECKPOINT_KEY) ? TGI_MODEL_PREFIX : "";
-        section = (tgi_section){state.allowed.prefix ? state.allowed.prefix : usual_prefix, dict};
-        tgi_load_state(&state, file, NULL, NULL);
+        const char *outer = tg_safetensors_metadata(file, TGI_CHECKPOINT_KEY) ? TGI_MODEL_PREFIX : "";
+        const char *inner = state.allowed.prefix ? state.allowed.prefix : "";
+        size_t size = strlen(outer) + strlen(inner) + 1;
+        char *prefix = tg_allocate(state.context, size, 1);
+        if (prefix) {
+            snprintf(prefix, size, "%s%s", outer, inner);
+            section = (tgi_section){prefix, dict};
+            tgi_load_state(&state, file, NULL, NULL);
+        }
+        tg_free(prefix);
     }
     tg_safetensors_close(file);
     tg_free(dict);

@@ -4,10 +4,26 @@
 #include "nn/layer.h"
 #include "nn/support.h"
 
-static tg_dtype autocast_dtype(const tg_layer *layer) {
-    while (layer && !layer->has_autocast)
-        layer = layer->parent;
-    return layer ? layer->autocast : TG_F32;
+/* Whether the layer converts its operands, and to what. An f32 part of a 16-bit model converts them back. */
+static bool autocasts(const tg_layer *layer, tg_dtype *dtype) {
+    bool found = false, narrow = false;
+    *dtype = TG_F32;
+    for (; layer; layer = layer->parent) {
+        *dtype = layer->has_autocast && !found ? layer->autocast : *dtype;
+        found |= layer->has_autocast;
+        narrow |= layer->autocast != TG_F32;
+    }
+    return narrow;
+}
+
+/* What the layer's caller computes in: the nearest layer above it that is running, or else the user. */
+static tg_dtype callers_dtype(const tg_layer *layer) {
+    const tg_layer *caller = layer->parent;
+    while (caller && !caller->running)
+        caller = caller->parent;
+    tg_dtype dtype;
+    autocasts(caller, &dtype);
+    return dtype;
 }
 
 static tg_tensor cast_floating(tg_tensor x, tg_dtype dtype) {
@@ -16,8 +32,8 @@ static tg_tensor cast_floating(tg_tensor x, tg_dtype dtype) {
 
 tg_tensor tgi_weight(const tg_layer *layer, const char *name) {
     tg_tensor weight = tgi_member_tensor(layer, name);
-    tg_dtype dtype = autocast_dtype(layer);
-    return dtype == TG_F32 ? weight : cast_floating(weight, dtype);
+    tg_dtype dtype;
+    return autocasts(layer, &dtype) ? cast_floating(weight, dtype) : weight;
 }
 
 static tg_tensor apply_epilogue(tg_tensor y, const tg_forward_options *epilogue) {
@@ -36,9 +52,7 @@ static tg_tensor apply_epilogue(tg_tensor y, const tg_forward_options *epilogue)
 /* Appends the layer's path to the pending error, unless a layer below it has done so. */
 static void name_in_error(const tg_layer *layer) {
     static const char lead[] = " (in layer \"";
-    const tg_layer *root = layer;
-    while (root->parent)
-        root = root->parent;
+    const tg_layer *root = tgi_root_of(layer);
     char path[TGI_LONGEST_PATH];
     if (root == layer || strstr(tg_error(layer->context), lead) || !tgi_layer_path(root, layer, path))
         return;
@@ -46,25 +60,20 @@ static void name_in_error(const tg_layer *layer) {
     tg_fail(layer->context, error.status, "%s%s%s\", %s)", error.message, lead, path, layer->type);
 }
 
-bool tgi_result_is_fresh(const tg_layer *layer, tg_tensor result) {
-    return !layer->composite || !tg_requires_grad(result);
-}
-
 tg_tensor tgi_run_layer(tg_layer *layer, tg_tensor x, tg_forward_options epilogue) {
     tg_scope scope = tg_scope_begin(layer->context);
     tg_tensor input = x;
-    tg_dtype dtype = autocast_dtype(layer);
-    if (dtype != TG_F32 || (layer->has_autocast && autocast_dtype(layer->parent) != TG_F32)) {
+    tg_dtype dtype;
+    if (autocasts(layer, &dtype)) {
         input = cast_floating(x, dtype);
         epilogue.residual = cast_floating(epilogue.residual, dtype);
     }
+    layer->running++;
     tg_tensor y = layer->forward(layer, input, &epilogue);
+    layer->running--;
     y = apply_epilogue(y, &epilogue);
-    if (layer->has_autocast && dtype != TG_F32)
-        y = cast_floating(y, autocast_dtype(layer->parent));
-    /* Where no graph holds the buffer anyway, a handle of the caller's own lets a container free it early. */
-    if (layer->composite && !tgi_same_handle(x, y) && !tg_requires_grad(y))
-        y = tg_detach(y);
+    if (dtype != TG_F32 && callers_dtype(layer) != dtype)
+        y = cast_floating(y, callers_dtype(layer));
     if (layer->tracing) {
         layer->traced = true;
         layer->traced_shape = tg_shape(y);

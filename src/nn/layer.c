@@ -104,7 +104,13 @@ static char *new_child_name(const tg_layer *parent, const char *name) {
     return copy ? memcpy(copy, name, strlen(name) + 1) : NULL;
 }
 
-static bool is_within(const tg_layer *layer, const tg_layer *ancestor) {
+const tg_layer *tgi_root_of(const tg_layer *layer) {
+    while (layer->parent)
+        layer = layer->parent;
+    return layer;
+}
+
+bool tgi_is_within(const tg_layer *layer, const tg_layer *ancestor) {
     while (layer && layer != ancestor)
         layer = layer->parent;
     return layer != NULL;
@@ -115,7 +121,7 @@ tg_layer *tg_layer_add(tg_layer *parent, const char *name, tg_layer *child) {
         tg_fail(tg_layer_context(parent), TG_ERROR_HANDLE, "layer_add: the child is NULL");
         return NULL;
     }
-    if (child->parent || is_within(parent, child)) {
+    if (child->parent || tgi_is_within(parent, child)) {
         tg_fail(parent ? parent->context : child->context, TG_ERROR_ARGUMENT,
                 "layer_add: this %s is part of a model already; call it twice, or share its parameters", child->type);
         return NULL;
@@ -139,6 +145,18 @@ tg_layer *tg_layer_add(tg_layer *parent, const char *name, tg_layer *child) {
     return child;
 }
 
+tg_layer *tg_layer_take(tg_layer *parent, const char *path) {
+    tg_layer *child = tg_layer_child(parent, path);
+    if (!child)
+        return NULL;
+    *link_to(child->parent, child) = child->next;
+    child->parent = child->next = NULL;
+    tg_free(child->name);
+    child->name = NULL;
+    tg_invalidate_steps(child->context);
+    return child;
+}
+
 static bool adopt_tensor(const tg_layer *layer, const char *name, tg_tensor tensor, tg_state_role role) {
     const char *caller = role == TG_STATE_PARAMETER ? "layer_add_parameter" : "layer_add_buffer";
     if (!check_name(layer, caller, name, false))
@@ -150,9 +168,7 @@ static bool adopt_tensor(const tg_layer *layer, const char *name, tg_tensor tens
         tg_fail(layer->context, TG_ERROR_ARGUMENT,
                 "%s: \"%s\" is the result of a recorded op, not a leaf; see tg_detach", caller, name);
     else if (role == TG_STATE_PARAMETER)
-        tg_parameter(tensor);
-    else
-        tg_persist(tensor);
+        tg_set_requires_grad(tensor, true);
     return tg_error_status(layer->context) == TG_OK;
 }
 
@@ -166,6 +182,12 @@ static tgi_member *append_member(tg_layer *layer, const char *name) {
     return *link;
 }
 
+void tgi_hold_member(tgi_member *member, tg_tensor tensor) {
+    tg_disown(tg_retain(tensor));
+    tg_release(member->tensor);
+    member->tensor = tensor;
+}
+
 tgi_member *tgi_add_member(tg_layer *layer, const char *name, tg_tensor tensor, tg_state_role role) {
     tgi_member *member = NULL;
     if (layer && adopt_tensor(layer, name, tensor, role)) {
@@ -173,12 +195,10 @@ tgi_member *tgi_add_member(tg_layer *layer, const char *name, tg_tensor tensor, 
         member = member ? member : append_member(layer, name);
     }
     if (!member) {
-        tg_release(tensor);
+        tg_disown(tensor);
         return NULL;
     }
-    if (!tgi_same_handle(member->tensor, tensor))
-        tg_release(member->tensor);
-    member->tensor = tensor;
+    tgi_hold_member(member, tensor);
     member->role = role;
     tg_invalidate_steps(layer->context);
     return member;

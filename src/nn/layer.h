@@ -32,7 +32,7 @@ struct tg_layer {
     tg_dtype autocast;
     bool training;
     bool commutes_with_relu; /* A max pool: a ReLU before it has less to do after it. */
-    bool composite;          /* Its result may be a handle that someone else holds. */
+    int running;             /* The calls of its forward that have not returned. */
     bool tracing;            /* A summary is running. */
     bool traced;
     tg_dims traced_shape;
@@ -48,6 +48,9 @@ tg_layer *tgi_layer_new(tg_context *context, const char *type, tgi_forward forwa
 /* Ends a constructor: the layer, or NULL after destroying it if an error is pending. */
 tg_layer *tgi_layer_finish(tg_layer *layer);
 
+/* A member holds a reference of tg_retain(), so layers and users share a handle in any order. */
+void tgi_hold_member(tgi_member *member, tg_tensor tensor);
+
 /* Takes over the tensor, also when it returns NULL. */
 tgi_member *tgi_add_member(tg_layer *layer, const char *name, tg_tensor tensor, tg_state_role role);
 
@@ -60,6 +63,11 @@ tg_tensor tgi_weight(const tg_layer *layer, const char *name);
 /* The layer after `layer` when `root` and all below it are listed parents first, or NULL. */
 tg_layer *tgi_next_layer(const tg_layer *root, const tg_layer *layer);
 
+const tg_layer *tgi_root_of(const tg_layer *layer);
+
+/* Whether `layer` is `ancestor` or below it. */
+bool tgi_is_within(const tg_layer *layer, const tg_layer *ancestor);
+
 /* Writes the path from `root` down to `layer`. Returns false if it does not fit. */
 bool tgi_layer_path(const tg_layer *root, const tg_layer *layer, char path[TGI_LONGEST_PATH]);
 
@@ -68,9 +76,6 @@ tgi_member *tgi_first_holder(const tg_layer *root, const tgi_member *member);
 
 /* tg_forward_with() after its checks. */
 tg_tensor tgi_run_layer(tg_layer *layer, tg_tensor x, tg_forward_options epilogue);
-
-/* Whether the caller of tgi_run_layer() holds the only handle to a result that is not the input. */
-bool tgi_result_is_fresh(const tg_layer *layer, tg_tensor result);
 
 /* Gives the layer a random stream: a tensor "random_state", to pass as tg_dropout()'s counter with the key 0. */
 void tgi_add_random_state(tg_layer *layer);

@@ -66,14 +66,25 @@ static size_t list_conversions(tg_layer *root, tg_dtype dtype, conversion *list)
     return count;
 }
 
+/* The two holders would part without a word. */
+static void refuse_outside_holder(const tg_layer *part, const tgi_member *member) {
+    const tg_layer *root = tgi_root_of(part);
+    for (const tg_layer *layer = root; layer && root != part; layer = tgi_next_layer(root, layer))
+        for (const tgi_member *other = layer->members; other; other = other->next)
+            if (tgi_same_handle(other->tensor, member->tensor) && !tgi_is_within(layer, part))
+                tg_fail(part->context, TG_ERROR_ARGUMENT,
+                        "layer_to: \"%s\" is shared with a %s outside this layer; convert the whole model",
+                        member->name, layer->type);
+}
+
 /* A shared tensor is converted once, and stays shared. */
 static tg_tensor convert(const conversion *list, size_t index, tg_dtype dtype) {
     const tgi_member *member = list[index].member;
     for (size_t i = 0; i < index; i++)
         if (tgi_same_handle(list[i].member->tensor, member->tensor))
-            return tg_retain(list[i].converted);
+            return list[i].converted;
     tg_tensor converted = tg_cast(member->tensor, stored_dtype(member, dtype));
-    return tg_persist(tg_set_requires_grad(converted, tg_requires_grad(member->tensor)));
+    return tg_set_requires_grad(converted, tg_requires_grad(member->tensor));
 }
 
 tg_status tg_layer_to(tg_layer *layer, tg_dtype dtype) {
@@ -87,17 +98,15 @@ tg_status tg_layer_to(tg_layer *layer, tg_dtype dtype) {
         return tgi_object_status(context);
     count = list_conversions(layer, dtype, list);
     tg_scope scope = tg_no_grad_begin(context);
-    for (size_t i = 0; i < count; i++)
-        list[i].converted = convert(list, i, dtype);
-    tg_scope_end(scope);
-    tg_status status = tg_error_status(context);
     for (size_t i = 0; i < count; i++) {
-        tg_release(status == TG_OK ? list[i].member->tensor : list[i].converted);
-        if (status == TG_OK)
-            list[i].member->tensor = list[i].converted;
+        refuse_outside_holder(layer, list[i].member);
+        list[i].converted = convert(list, i, dtype);
     }
+    for (size_t i = 0; i < count && tg_error_status(context) == TG_OK; i++)
+        tgi_hold_member(list[i].member, list[i].converted);
+    tg_scope_end(scope);
     tg_free(list);
-    return status;
+    return tg_error_status(context);
 }
 
 tg_status tg_layer_autocast(tg_layer *layer, tg_dtype dtype) {

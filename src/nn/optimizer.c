@@ -49,22 +49,25 @@ tg_optimizer *tg_rmsprop(const tg_layer *model, const tg_optimizer_options *opti
     return optimizer_of(model, TG_UPDATE_RMSPROP, options);
 }
 
+static void release_state(const tg_update_slot *slot) {
+    tg_disown(slot->steps);
+    tg_disown(slot->first);
+    tg_disown(slot->second);
+    tg_disown(slot->master);
+}
+
 /* Releases the groups and the state that `optimizer` has and `base`, from which it grew, has not. */
 static void release_beyond(const tg_optimizer *optimizer, const tg_optimizer *base) {
     for (size_t i = 0; i < optimizer->count; i++) {
-        const tg_update_slot *slot = &optimizer->slots[i];
-        if (i >= base->count || tg_is_none(base->slots[i].first))
-            tg_release(slot->first);
-        if (i >= base->count) {
-            tg_release(slot->steps);
-            tg_release(slot->second);
-            tg_release(slot->master);
-        }
+        if (i >= base->count)
+            release_state(&optimizer->slots[i]);
+        else if (tg_is_none(base->slots[i].first))
+            tg_disown(optimizer->slots[i].first);
     }
     for (size_t i = base->group_count; i < optimizer->group_count; i++) {
-        tg_release(optimizer->groups[i].settings);
+        tg_disown(optimizer->groups[i].settings);
         if (tgi_scales_loss(optimizer))
-            tg_release(optimizer->groups[i].applied);
+            tg_disown(optimizer->groups[i].applied);
     }
 }
 
@@ -78,9 +81,9 @@ void tg_optimizer_destroy(tg_optimizer *optimizer) {
     if (!optimizer || --optimizer->references > 0)
         return;
     release_beyond(optimizer, &(tg_optimizer){0});
-    tg_release(optimizer->scaler.scale);
-    tg_release(optimizer->scaler.clean_steps);
-    tg_release(optimizer->scaler.idle_settings);
+    tg_disown(optimizer->scaler.scale);
+    tg_disown(optimizer->scaler.clean_steps);
+    tg_disown(optimizer->scaler.idle_settings);
     free_lists(optimizer);
     tg_free(optimizer);
 }
@@ -99,7 +102,7 @@ void tgi_add_momentum_buffers(tg_optimizer *optimizer) {
     for (size_t i = 0; i < optimizer->count; i++) {
         tg_tensor buffer = optimizer->pending[i].new_first;
         if (tg_error_status(context) != TG_OK) {
-            tg_release(buffer);
+            tg_disown(buffer);
         } else if (!tg_is_none(buffer)) {
             optimizer->slots[i].first = buffer;
             tg_invalidate_steps(context);
@@ -177,6 +180,18 @@ static void append_group(tg_optimizer *optimizer, const tg_tensor *parameters, s
     tg_scope_end(scope);
 }
 
+/* Forgets the parameters that have been freed, as those of a layer that was replaced. */
+static void drop_stale_slots(tg_optimizer *optimizer) {
+    size_t kept = 0;
+    for (size_t i = 0; i < optimizer->count; i++) {
+        if (tg_is_valid(optimizer->slots[i].parameter))
+            optimizer->slots[kept++] = optimizer->slots[i];
+        else
+            release_state(&optimizer->slots[i]);
+    }
+    optimizer->count = kept;
+}
+
 tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor *parameters, size_t count,
                                  const tg_optimizer_options *options) {
     tg_context *context = tg_optimizer_context(optimizer);
@@ -196,6 +211,7 @@ tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor *param
     if (tg_error_status(context) == TG_OK) {
         free_lists(optimizer);
         *optimizer = grown;
+        drop_stale_slots(optimizer);
         tg_invalidate_steps(context);
     } else {
         release_beyond(&grown, optimizer);

@@ -170,8 +170,8 @@ tg_state_dict *tg_schedule_state_dict(const tg_schedule *schedule) {
 void tg_schedule_destroy(tg_schedule *schedule) {
     if (!schedule)
         return;
-    tg_release(schedule->position);
-    tg_release(schedule->base_rates);
+    tg_disown(schedule->position);
+    tg_disown(schedule->base_rates);
     tg_optimizer_destroy(schedule->optimizer);
     tg_free(schedule);
 }

@@ -11,7 +11,6 @@ static bool runs_relu_after(const tg_layer *activation, const tg_layer *pool) {
 }
 
 static tg_tensor sequential_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
-    bool x_is_ours = false;
     for (tg_layer *child = layer->children, *next; child; child = next) {
         tg_forward_options fused = {0};
         next = child->next;
@@ -30,11 +29,8 @@ static tg_tensor sequential_forward(tg_layer *layer, tg_tensor x, tg_forward_opt
         tg_tensor y = tgi_run_layer(child, x, fused);
         if (tg_error_status(layer->context) != TG_OK)
             return y;
-        if (tgi_same_handle(x, y))
-            continue;
-        if (x_is_ours)
-            tg_release(x);
-        x_is_ours = tgi_result_is_fresh(child, y);
+        if (tg_is_local(x) && !tgi_same_handle(x, y))
+            tg_disown(x);
         x = y;
     }
     return x;
@@ -53,8 +49,6 @@ tg_layer *tg_nn_sequential(tg_context *context, tg_layer *const *layers, size_t 
         return NULL;
     }
     tg_layer *sequential = tgi_layer_new(context, "Sequential", sequential_forward, NULL, 0);
-    if (sequential)
-        sequential->composite = true;
     for (size_t i = 0; i < count; i++) {
         if (!layers[i])
             tg_fail(context, TG_ERROR_HANDLE, "nn_sequential: layer %zu is NULL", i);

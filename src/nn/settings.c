@@ -54,8 +54,9 @@ bool tgi_resolve_settings(const tg_optimizer *optimizer, const char *caller, con
             continue;
         if (!fields[i].used)
             tg_fail(optimizer->context, TG_ERROR_ARGUMENT, "%s: this rule has no option %s", caller, fields[i].name);
-        if (check_setting(optimizer, caller, fields[i].setting, fields[i].given.value))
-            settings[fields[i].setting] = fields[i].given.value;
+        double value = tgi_value_or(fields[i].given, 0);
+        if (check_setting(optimizer, caller, fields[i].setting, value))
+            settings[fields[i].setting] = value;
     }
     bool nesterov = optimizer->rule == TG_UPDATE_NESTEROV;
     if (nesterov ? settings[TG_SETTING_MOMENTUM] == 0 : options->nesterov)

@@ -34,7 +34,7 @@ tg_state_dict *tgi_dict_build(tg_context *context, void (*list)(tgi_dict_builder
         return NULL;
     tg_state_entry *entries = (tg_state_entry *)(dict + 1);
     list(&(tgi_dict_builder){.entries = entries, .names = (char *)(entries + measured.count)}, owner);
-    *dict = (tg_state_dict){measured.count, entries};
+    *dict = (tg_state_dict){entries, measured.count};
     return dict;
 }
 

@@ -81,12 +81,12 @@ static void set_tracing(tg_layer *root, bool tracing) {
     }
 }
 
-tg_status tg_layer_summary(tg_layer *layer, tg_tensor example, FILE *stream) {
+tg_status tg_layer_print(tg_layer *layer, tg_tensor example, FILE *stream) {
     if (!layer)
         return TG_ERROR_HANDLE;
     tg_context *context = layer->context;
     if (!stream)
-        return tg_fail(context, TG_ERROR_ARGUMENT, "layer_summary: the stream is NULL");
+        return tg_fail(context, TG_ERROR_ARGUMENT, "layer_print: the stream is NULL");
     set_tracing(layer, true);
     tg_scope scope = tg_no_grad_begin(context);
     if (!tg_is_none(example))
@@ -95,7 +95,7 @@ tg_status tg_layer_summary(tg_layer *layer, tg_tensor example, FILE *stream) {
     if (tg_error_status(context) == TG_OK) {
         print_table(layer, stream);
         if (fflush(stream) != 0 || ferror(stream))
-            tg_fail(context, TG_ERROR_IO, "layer_summary: cannot write to the stream");
+            tg_fail(context, TG_ERROR_IO, "layer_print: cannot write to the stream");
     }
     set_tracing(layer, false);
     return tgi_object_status(context);

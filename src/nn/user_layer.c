@@ -18,11 +18,9 @@ tg_layer *tg_layer_create(tg_context *context, const tg_layer_definition *defini
     tg_layer_definition given;
     tgi_read_options(context, "layer_create", &given, sizeof given, definition);
     tg_layer *layer = tgi_layer_new(context, given.type ? given.type : "Layer", user_forward, NULL, 0);
-    if (layer) {
+    if (layer)
         layer->definition = given;
-        layer->composite = true;
-    } else if (given.destroy) {
+    else if (given.destroy)
         given.destroy(given.user);
-    }
     return layer;
 }

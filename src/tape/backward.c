@@ -108,7 +108,7 @@ static void propagate(tg_context *context, tgi_node *root, const tg_backward_opt
             check_replayable(context, node);
     context->in_backward = true;
     for (tgi_node *node = root; node && !tgi_failed(context); node = node->next)
-        if (node->propagates)
+        if (node->propagates && (!context->user_ops || check_replayable(context, node))) /* a user's VJP may write */
             run_vjp(context, node, options->keep_graph);
     context->in_backward = context->in_vjp = false;
     context->caller = caller;

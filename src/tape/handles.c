@@ -2,6 +2,7 @@
 #include "common/status.h"
 #include "math/element.h"
 #include "tape/capture.h"
+#include "tape/compute.h"
 #include "tape/node.h"
 
 #define POISON_ID UINT64_MAX
@@ -35,6 +36,20 @@ tg_tensor tgi_hand_out(tg_context *context, tgi_buffer *buffer, tgi_buffer *mark
     tg_tensor tensor = tgi_new_handle(context, buffer, NULL);
     tgi_drop_temporaries(context, mark);
     return tensor;
+}
+
+bool tgi_unshare(tg_context *context, tgi_slot *slot) {
+    if (tgi_is_exclusive(slot->buffer))
+        return !tgi_failed(context);
+    tgi_buffer *mark = context->temporaries;
+    tgi_buffer *copy = tgi_clone(context, slot->buffer, tgi_dtype(slot->buffer), slot->buffer->last_axis);
+    if (!tgi_failed(context)) {
+        tgi_drop(context, slot->buffer);
+        slot->buffer = tgi_hold(copy);
+        slot->recording = 0;
+    }
+    tgi_drop_temporaries(context, mark);
+    return !tgi_failed(context);
 }
 
 tgi_slot *tgi_resolve(tg_context *context, tg_tensor tensor, const char *name) {
@@ -171,15 +186,32 @@ tg_status tg_release(tg_tensor tensor) {
     return slot ? TG_OK : TG_ERROR_HANDLE;
 }
 
+void tg_disown(tg_tensor tensor) {
+    if (!tensor.context)
+        return;
+    tgi_handles *handles = &tensor.context->handles;
+    pthread_mutex_lock(&handles->lock);
+    tgi_slot *slot = tgi_find(tensor);
+    if (slot && slot->owned) {
+        slot->owned = false;
+        queue_if_unreferenced(handles, slot);
+    }
+    pthread_mutex_unlock(&handles->lock);
+}
+
+bool tg_is_local(tg_tensor tensor) {
+    const tgi_slot *slot = tgi_find(tensor);
+    return slot && slot->linked && slot->scope && slot->scope == tensor.context->handles.depth;
+}
+
 static void move_slot(tg_context *context, tgi_slot *slot, uint32_t scope) {
     unlink_slot(&context->handles, slot);
     link_slot(&context->handles, (uint32_t)(slot - context->handles.slots), scope);
 }
 
 tg_tensor tg_keep(tg_tensor tensor) {
-    tgi_slot *slot = tgi_find(tensor);
-    if (slot && slot->linked && slot->scope && slot->scope == tensor.context->handles.depth)
-        move_slot(tensor.context, slot, slot->scope - 1);
+    if (tg_is_local(tensor))
+        move_slot(tensor.context, tgi_find(tensor), tensor.context->handles.depth - 1);
     return tensor;
 }
 

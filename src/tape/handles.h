@@ -61,6 +61,9 @@ tg_tensor tgi_new_handle(tg_context *context, tgi_buffer *buffer, tgi_node *node
 /* A handle without history to a temporary, after which the temporaries since `mark` are dropped. */
 tg_tensor tgi_hand_out(tg_context *context, tgi_buffer *buffer, tgi_buffer *mark);
 
+/* Gives the handle a copy of its buffer if anything else can see that memory. False with an error pending. */
+bool tgi_unshare(tg_context *context, tgi_slot *slot);
+
 /* The slot of a live handle, or NULL. The pointer lasts until the next handle is made or reserved. */
 tgi_slot *tgi_find(tg_tensor tensor);
 

@@ -27,6 +27,15 @@ tg_step *tg_step_create(tg_context *context, tg_function function, void *user) {
     return step;
 }
 
+/* A replay gives a copy, so a result that is a tensor from outside the step must not follow its later changes. */
+static tg_tensor unshared(tg_tensor result) {
+    tgi_slot *slot = tgi_find(result);
+    if (!slot || tgi_unshare(result.context, slot))
+        return result;
+    tg_release(result);
+    return tg_poison(result.context);
+}
+
 static tg_tensor call(const tg_step *step, const tg_tensor *inputs) {
     tg_context *context = step->context;
     tg_scope scope = tg_scope_begin(context);
@@ -40,7 +49,7 @@ static tg_tensor call(const tg_step *step, const tg_tensor *inputs) {
         result = tg_keep(tgi_new_handle(context, slot ? slot->buffer : NULL, NULL));
     }
     tg_scope_end(scope);
-    return result;
+    return unshared(result);
 }
 
 /* The debugging modes must see every op, and a gradient must reach the caller's own input. */

@@ -28,40 +28,54 @@ def members(node, kind):
     return [member for member in node.get("inner", []) if member["kind"] == kind]
 
 
-def describe(node):
+def layouts():
+    """Each struct's size, and its fields' offsets, on a 64-bit machine."""
+    dump = clang("-fsyntax-only", "-Xclang", "-fdump-record-layouts-complete")
+    for name, fields, size in re.findall(r"\| struct (tg_\w+)\n(.*?)\[sizeof=(\d+)", dump, re.DOTALL):
+        yield name, (size, re.findall(r"(\d+) \|   \S", fields))
+
+
+def describe(node, layout_of):
     name = node["name"]
     if node["kind"] == "FunctionDecl" or (node["kind"] == "TypedefDecl" and "(" in type_of(node)):
         yield f"{name}: {type_of(node)}"
-    fields = members(node, "FieldDecl")
-    for place, field in enumerate(fields):
-        yield f"{name}.{field['name']}: field {place}, {type_of(field)}"
-    if fields and fields[0]["name"] != "size":  # Only a struct that begins with its size may grow.
-        yield f"{name}: {len(fields)} fields"
+    if fields := members(node, "FieldDecl"):
+        size, offsets = layout_of[name]
+        for offset, field in zip(offsets, fields, strict=True):
+            yield f"{name}.{field['name']}: at {offset}, {type_of(field)}"
+        yield f"{name}: {'grows from' if fields[0]['name'] == 'size' else 'has'} {size} bytes"
     for constant in members(node, "EnumConstantDecl"):
         yield f"{constant['name']}: {name} {members(constant, 'ConstantExpr')[0]['value']}"
 
 
 def declarations():
+    layout_of = dict(layouts())
     for node in json.loads(clang("-fsyntax-only", "-Xclang", "-ast-dump=json"))["inner"]:
         if node.get("name", "").startswith("tg_"):
-            yield from describe(node)
-    for name in sorted(re.findall(r"^#define (TG_\w+)", clang("-E", "-dM"), re.MULTILINE)):
-        yield f"{name}: macro"
+            yield from describe(node, layout_of)
+    for name, body in sorted(re.findall(r"^#define (TG_\w+)(.*)", clang("-E", "-dM"), re.MULTILINE)):
+        is_constant = re.fullmatch(r' (\(?-?\d+\)?|".*")', body)
+        yield f"{name}: macro{body if is_constant else ''}"
+
+
+def in_old_padding(line, listed):
+    """An older program's struct holds anything there."""
+    field = re.match(r"(\w+)\.\w+: at (\d+)", line)
+    sizes = field and re.findall(rf"^{field[1]}: [a-z ]+(\d+) bytes", "\n".join(listed), re.MULTILINE)
+    return bool(sizes) and int(field[2]) < max(map(int, sizes))
 
 
 def main():
     declared, listed = list(declarations()), LIST.read_text().splitlines()
-    lost = [line for line in listed if line not in declared]
     new = [line for line in declared if line not in listed]
-    if sys.argv[1:] == ["--add"]:
+    faults = [f"changed or removed: {line}" for line in listed if line not in declared and "grows from" not in line]
+    faults += [f"inside the struct's old size: {line}" for line in new if in_old_padding(line, listed)]
+    if sys.argv[1:] == ["--add"] and not faults:
         LIST.write_text("".join(f"{line}\n" for line in listed + new))
-        new = []
-    for line in lost:
-        print(f"changed or removed: {line}")
-    for line in new:
-        print(f"new, so add it with --add: {line}")
-    print(f"{len(declared)} declarations, {len(lost)} lost, {len(new)} unlisted")
-    return 1 if lost or new else 0
+    else:
+        faults += [f"new, so list it with --add: {line}" for line in new]
+    print(*faults, f"{len(declared)} declarations, {len(faults)} faults", sep="\n")
+    return 1 if faults else 0
 
 
 if __name__ == "__main__":

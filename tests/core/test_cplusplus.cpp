@@ -18,9 +18,9 @@ static void a_convolution_trains_from_cplusplus(void **) {
 
     const std::array<float, 4> signal{1, 2, 3, 4};
     tg_tensor x = tg_from_host(ctx, TG_F32, TG_DIMS(1, 1, 4), signal.data());
-    tg_tensor w = tg_parameter(tg_ones(ctx, TG_F32, TG_DIMS(1, 1, 2)));
+    tg_tensor w = tg_parameter(tg_ones(ctx, TG_F32, {1, 1, 2}));
     auto conv = tg_options<tg_conv_options>();
-    conv.stride = TG_DIMS(2);
+    conv.stride = {2};
     conv.activation = TG_RELU;
     tg_tensor y = tg_sum(tg_conv(x, w, TG_NONE, &conv), TG_NO_DIMS, false);
     assert_int_equal(tg_backward(y), TG_OK);

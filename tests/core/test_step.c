@@ -77,12 +77,28 @@ static void wrong_steps_are_refused(void **state) {
     assert_error(ctx, TG_ERROR_HANDLE, "step_run", "poisoned");
 }
 
+static tg_tensor count_and_return(void *user, const tg_tensor *inputs) {
+    (void)inputs;
+    tg_increment(*(tg_tensor *)user, 1);
+    return *(tg_tensor *)user;
+}
+
+static void a_result_does_not_follow_later_runs(void **state) {
+    tg_tensor total = VECTOR(*state, TG_I64, 0), results[4];
+    tg_step *step = tg_step_create(*state, count_and_return, &total);
+    for (size_t i = 0; i < COUNT_OF(results); i++)
+        results[i] = tg_step_run(step, NULL, 0);
+    assert_values(tg_concat(results, COUNT_OF(results), 0), 1, 2, 3, 4);
+    tg_step_destroy(step);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(a_step_trains_and_leaves_only_its_result),
         CONTEXT_TEST(a_step_may_return_nothing_or_its_input),
         CONTEXT_TEST(the_host_stays_out_of_a_step),
         CONTEXT_TEST(wrong_steps_are_refused),
+        CONTEXT_TEST(a_result_does_not_follow_later_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -199,6 +199,21 @@ static void the_state_may_hold_things_of_the_context(void **state) {
     assert_int_equal(memory.live_blocks, 0);
 }
 
+static void overwrite_the_input(tg_op_call *call) {
+    tg_fill(call->inputs[0], 7);
+    call->gradients[0] = call->cotangent;
+}
+
+static void a_write_in_backward_spoils_no_gradient(void **state) {
+    tg_context *ctx = *state;
+    const tg_user_op *op =
+        tg_user_op_register(ctx, TG_OP_DEFINITION(.name = "rude", .forward = same, .backward = overwrite_the_input));
+    tg_tensor x = tg_parameter(VECTOR(ctx, TG_F32, 0));
+    tg_backward(tg_user_op_apply(op, TENSORS(tg_exp(x))));
+    assert_error(ctx, TG_ERROR_STATE, "exp", "changed in place");
+    assert_false(tg_has_grad(x));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(an_op_is_one_node_with_its_own_gradient),
@@ -210,6 +225,7 @@ int main(void) {
         CONTEXT_TEST(wrong_definitions_and_calls_are_refused),
         cmocka_unit_test(the_context_destroys_the_state_once),
         cmocka_unit_test(the_state_may_hold_things_of_the_context),
+        CONTEXT_TEST(a_write_in_backward_spoils_no_gradient),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

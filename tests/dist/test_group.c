@@ -138,7 +138,7 @@ static void set_gradient(tg_layer *model, const char *name, double value) {
 static void unused_tied_frozen_and_empty_parameters_are_averaged_rightly(void **state) {
     (void)state;
     tg_layer *model = holder_of(TEST_WORDS("all", "last", "none", "frozen"));
-    tg_layer_add_parameter(model, "tied", tg_retain(tg_layer_tensor(model, "all")));
+    tg_layer_add_parameter(model, "tied", tg_layer_tensor(model, "all"));
     tg_layer_add_parameter(model, "empty", tg_zeros(ctx, TG_F32, TG_DIMS(0)));
     tg_layer_add_parameter(model, "wide", tg_zeros(ctx, TG_F64, TG_DIMS(1)));
     tg_set_requires_grad(tg_layer_tensor(model, "frozen"), false);
@@ -222,7 +222,7 @@ static void models_that_differ_are_refused_with_the_tensors_name(void **state) {
         if (rank == last && kind == 2)
             tg_set_requires_grad(tg_layer_tensor(model, "b"), false);
         if (rank == last && kind == 4)
-            tg_layer_add_parameter(model, "b", tg_retain(tg_layer_tensor(model, "a")));
+            tg_layer_add_parameter(model, "b", tg_layer_tensor(model, "a"));
         if (rank == last && kind == 5)
             tg_layer_add_buffer(model, "extra", tg_ones(ctx, TG_F32, TG_DIMS(1)));
         assert_int_equal(tg_dist_broadcast_model(dist, model), TG_ERROR_STATE);
@@ -278,11 +278,11 @@ static void wrong_arguments_are_refused(void **state) {
     assert_null(tg_dist_create(ctx, TG_DIST(.communicator = TG_SET(12345))));
     assert_error(ctx, TG_ERROR_ARGUMENT, "communicator");
     tg_dist_average_gradients(dist, NULL, 1);
-    assert_error(ctx, TG_ERROR_ARGUMENT, "dist_average_gradients", "NULL");
+    assert_error(ctx, TG_ERROR_HANDLE, "dist_average_gradients", "NULL");
     assert_null(tg_dist_loader_create(dist, NULL, TG_LOADER(.rank_count = 2)));
     assert_error(ctx, TG_ERROR_ARGUMENT, "rank_count");
     tg_dist_checkpoint_load(dist, NULL, "unused");
-    assert_error(ctx, TG_ERROR_ARGUMENT, "dist_checkpoint_load", "NULL");
+    assert_error(ctx, TG_ERROR_HANDLE, "dist_checkpoint_load", "NULL");
 
     assert_int_equal(tg_dist_rank_count(NULL), 1);
     assert_near(tg_dist_mean(NULL, 1, 1), NAN, 0);
@@ -315,7 +315,7 @@ static void a_resumed_run_repeats_an_unbroken_one(void **state) {
     training unbroken = training_begin(ctx, dist, TG_F32, WITH_NORM_AND_DROPOUT);
     training resumed = training_begin(ctx, dist, TG_F32, WITH_NORM_AND_DROPOUT);
     tg_tensor best = VECTOR(ctx, TG_F64, 0.75);
-    const tg_state_dict *extra = &(tg_state_dict){1, &(tg_state_entry){"best", best, TG_STATE_BUFFER}};
+    const tg_state_dict *extra = &(tg_state_dict){&(tg_state_entry){"best", best, TG_STATE_BUFFER}, 1};
     tg_checkpoint saved = training_checkpoint(&unbroken), loaded = training_checkpoint(&resumed);
     saved.extras = loaded.extras = &extra;
     saved.extra_count = loaded.extra_count = 1;

@@ -182,7 +182,7 @@ static void a_record_holds_only_the_applied_ops(void **state) {
     assert_refuses(tg_flat_node_inputs(tape, 1, inputs, 2), "length 2");
     assert_refuses(tg_flat_node_inputs(tape, 2, inputs, 1), "beyond");
     assert_refuses(tg_flat_node_attributes(tape, 1, NULL, &count), "NULL");
-    assert_int_equal(tg_flat_node_inputs(NULL, 0, inputs, 0), TG_ERROR_ARGUMENT);
+    assert_int_equal(tg_flat_node_inputs(NULL, 0, inputs, 0), TG_ERROR_HANDLE);
     tg_flat_tape_destroy(tape);
     assert_fails(tg_flat_record_end(ctx, y, &tape, &count), TG_ERROR_STATE, "no recording");
 }
@@ -209,6 +209,18 @@ static void anomaly_mode_sees_no_stale_memory_in_a_vjp(void **state) {
     assert_done(tg_flat_vjp(ctx, op_named("avg_pool"), IDS(x), WORDS(POOL_KERNEL, 1, 2), cotangent, NULL, &gradient));
 }
 
+static void batch_norm_changes_no_buffer_but_its_statistics(void **state) {
+    tg_context *ctx = *state;
+    uint64_t x = random_buffer(ctx, SHAPE(4, 1)), zeros, mean, variance, y;
+    assert_done(tg_flat_from_host(ctx, TG_F32, SHAPE(1), (float[]){0}, 1, &zeros));
+    assert_done(tg_flat_leaf(ctx, zeros, 0, &mean));
+    assert_done(tg_flat_leaf(ctx, zeros, 0, &variance));
+    assert_done(
+        tg_flat_apply(ctx, op_named("batch_norm"), IDS(x, TG_FLAT_NONE, TG_FLAT_NONE, mean, variance), NO_WORDS, &y));
+    assert_values(as_tensor(ctx, zeros), 0);
+    assert_values_near(as_tensor(ctx, mean), 1e-6, 0.1 * tg_item(tg_mean(as_tensor(ctx, x), TG_NO_DIMS, false)));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FLAT_TEST(a_zero_stride_is_refused),
@@ -223,6 +235,7 @@ int main(void) {
         FLAT_TEST(a_record_holds_only_the_applied_ops),
         FLAT_TEST(names_and_ids_lead_to_each_other),
         FLAT_TEST(anomaly_mode_sees_no_stale_memory_in_a_vjp),
+        FLAT_TEST(batch_norm_changes_no_buffer_but_its_statistics),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

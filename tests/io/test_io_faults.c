@@ -115,7 +115,7 @@ static double load_every_kind_of_data(tg_context *ctx) {
 }
 
 static double write_every_report(tg_context *ctx) {
-    tg_progress *bar = tg_progress_begin(ctx, NULL, 1, "epoch");
+    tg_progress *bar = tg_progress_begin(ctx, 1, NULL, "epoch");
     tg_progress_update(bar, 1, 2);
     double loss = tg_progress_end(bar);
     tg_metrics *metrics = tg_metrics_create(ctx);
@@ -124,7 +124,7 @@ static double write_every_report(tg_context *ctx) {
     tg_metrics_save_csv(metrics, test_path("csv"));
     tg_metrics_save_svg(metrics, test_path("svg"), NULL);
     tg_metrics_destroy(metrics);
-    tg_confusion *matrix = tg_confusion_create(ctx, 2, NULL);
+    tg_confusion *matrix = tg_confusion_create(ctx, NULL, 2);
     tg_confusion_add(matrix, tg_ones(ctx, TG_F32, TG_DIMS(3, 2)), tg_zeros(ctx, TG_I64, TG_DIMS(3)));
     tg_confusion_save_svg(matrix, test_path("svg"));
     double accuracy = tg_confusion_accuracy(matrix);

@@ -28,7 +28,7 @@ static void write_everything(tg_context *ctx, const char *folder) {
     tg_metrics_save_csv(metrics, test_path("%s/csv", folder));
     tg_metrics_save_svg(metrics, test_path("%s/curves", folder), NULL);
     tg_metrics_destroy(metrics);
-    tg_confusion *matrix = tg_confusion_create(ctx, 2, NULL);
+    tg_confusion *matrix = tg_confusion_create(ctx, NULL, 2);
     tg_confusion_add(matrix, VECTOR(ctx, TG_I64, 0, 1), VECTOR(ctx, TG_I64, 0, 0));
     tg_confusion_save_svg(matrix, test_path("%s/matrix", folder));
     tg_confusion_destroy(matrix);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 static void progress_off_a_terminal_is_plain_lines(void **state) {
-    tg_progress *bar = tg_progress_begin(*state, test_capture(), 10, "epoch %d", 2);
+    tg_progress *bar = tg_progress_begin(*state, 10, test_capture(), "epoch %d", 2);
     tg_progress_skip(bar, 4);
     tg_progress_update(bar, 3, 1);
     tg_progress_update(bar, 0, NAN);
@@ -16,11 +16,11 @@ static void progress_off_a_terminal_is_plain_lines(void **state) {
     assert_contains(text, "epoch 2 100%  loss 2.000  ", " samples/s  in 0:", "\n");
     assert_null(strpbrk(text, "\r\033"));
 
-    assert_true(isnan(tg_progress_end(tg_progress_begin(*state, NULL, 0, "silent"))));
+    assert_true(isnan(tg_progress_end(tg_progress_begin(*state, 0, NULL, "silent"))));
     assert_true(isnan(tg_progress_end(NULL)));
-    bar = tg_progress_begin(*state, test_capture(), 10, "failing");
+    bar = tg_progress_begin(*state, 10, test_capture(), "failing");
     tg_fail(*state, TG_ERROR_STATE, "a step failed");
-    assert_null(tg_progress_begin(*state, stdout, 1, "refused"));
+    assert_null(tg_progress_begin(*state, 1, stdout, "refused"));
     tg_progress_end(bar);
     assert_string_equal(test_captured(), "");
     tg_clear_error(*state);
@@ -35,7 +35,7 @@ static const char *on_terminal(tg_context *ctx, unsigned short columns, size_t t
     assert_int_equal(grantpt(screen) + unlockpt(screen), 0);
     FILE *terminal = fdopen(open(ptsname(screen), O_WRONLY | O_NOCTTY), "w");
     ioctl(fileno(terminal), TIOCSWINSZ, &(struct winsize){.ws_row = 24, .ws_col = columns});
-    tg_progress *bar = tg_progress_begin(ctx, terminal, total, "époque");
+    tg_progress *bar = tg_progress_begin(ctx, total, terminal, "époque");
     tg_progress_update(bar, done, 0.5);
     tg_progress_end(bar);
     memset(text, 0, sizeof text);
@@ -112,7 +112,7 @@ static void any_values_give_a_small_drawing_with_finite_coordinates(void **state
 
 static void confusion_counts_scores_and_classes(void **state) {
     tg_context *ctx = *state;
-    tg_confusion *matrix = tg_confusion_create(ctx, 3, (const char *[]){"chat <noir>", "bête", "\033[0m"});
+    tg_confusion *matrix = tg_confusion_create(ctx, (const char *[]){"chat <noir>", "bête", "\033[0m"}, 3);
     assert_true(isnan(tg_confusion_accuracy(matrix)));
     tg_confusion_add(matrix, TENSOR(ctx, TG_F32, TG_DIMS(2, 3), 9, 0, 0, 0, 0, 9), VECTOR(ctx, TG_I64, 0, 0));
     tg_confusion_add(matrix, VECTOR(ctx, TG_I64, 1, 1, 2), VECTOR(ctx, TG_I64, 1, 1, -100));
@@ -145,14 +145,14 @@ static void confusion_counts_scores_and_classes(void **state) {
 static void a_large_matrix_drops_its_counts_and_then_its_names(void **state) {
     const size_t cases[][2] = {{10, 3 + 20 + 1}, {100, 3 + 200}, {1000, 3}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        tg_confusion *matrix = tg_confusion_create(*state, cases[i][0], NULL);
+        tg_confusion *matrix = tg_confusion_create(*state, NULL, cases[i][0]);
         tg_confusion_add(matrix, VECTOR(*state, TG_I64, 1), VECTOR(*state, TG_I64, 2));
         tg_confusion_save_svg(matrix, test_path("large.svg"));
         assert_int_equal(count_matches(file_text(test_path("large.svg")), "<text"), cases[i][1]);
         tg_confusion_destroy(matrix);
     }
-    assert_null_error(tg_confusion_create(*state, 4097, NULL), *state, TG_ERROR_ARGUMENT, "4096");
-    assert_null_error(tg_confusion_create(*state, 1, (const char *[]){NULL}), *state, TG_ERROR_ARGUMENT,
+    assert_null_error(tg_confusion_create(*state, NULL, 4097), *state, TG_ERROR_ARGUMENT, "4096");
+    assert_null_error(tg_confusion_create(*state, (const char *[]){NULL}, 1), *state, TG_ERROR_ARGUMENT,
                       "name is NULL");
 }
 

@@ -126,6 +126,13 @@ static void another_kind_of_file_is_named(void **state) {
     save_one(test_path("loop"), VECTOR(ctx, TG_F32, 6));
     assert_error(ctx, TG_ERROR_IO, "loop");
 
+    FILE *nameless = tmpfile();
+    char by_number[32];
+    snprintf(by_number, sizeof by_number, "/dev/fd/%d", fileno(nameless));
+    save_one(by_number, VECTOR(ctx, TG_F32, 7));
+    assert_values(read_one(ctx, by_number), 7);
+    fclose(nameless);
+
     assert_int_equal(mkfifo(test_path("idle"), 0600), 0);
     assert_null_error(tg_safetensors_open(ctx, test_path("idle")), ctx, TG_ERROR_IO, "a pipe");
     assert_null_error(tg_safetensors_open(ctx, NULL), ctx, TG_ERROR_ARGUMENT, "path is NULL");

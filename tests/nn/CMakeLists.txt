@@ -1,7 +1,7 @@
 add_library(nn_test_support OBJECT models.c run.c)
 target_link_libraries(nn_test_support PUBLIC test_support tapegrad::io)
 
-foreach(name layers tree forward modes optimizers gradients schedules weights checkpoints memory conventions)
+foreach(name layers tree forward modes optimizers gradients schedules weights checkpoints memory conventions ownership)
   tapegrad_add_test(nn_${name} SOURCES test_${name}.c LIBRARIES nn_test_support)
 endforeach()
 target_compile_definitions(test_nn_checkpoints PRIVATE

@@ -118,6 +118,10 @@ static void parts_can_be_loaded_alone(void **state) {
     assert_int_equal(tg_checkpoint_load(TG_CHECKPOINT(.model = as_part), path), TG_OK);
     assert_values(tg_layer_tensor(as_part, "1.num_batches_tracked"), 3);
     assert_same_bits(tg_layer_tensor(as_weights, "6.weight"), tg_layer_tensor(as_part, "6.weight"));
+    tg_layer *last = tg_layer_child(as_weights, "6");
+    tg_fill(tg_layer_tensor(last, "weight"), 0);
+    assert_int_equal(tg_weights_load(last, path, TG_WEIGHTS(.prefix = "6.")), TG_OK);
+    assert_same_bits(tg_layer_tensor(last, "weight"), tg_layer_tensor(as_part, "6.weight"));
     tg_layer_destroy(TG_SEQUENTIAL(ctx, as_weights, as_part));
 }
 
@@ -125,7 +129,7 @@ static void extras_are_saved_too(void **state) {
     tg_context *ctx = *state;
     tg_layer *model = small_mlp(ctx, 1);
     tg_tensor best = VECTOR(ctx, TG_F64, 0.875);
-    const tg_state_dict *extras[] = {&(tg_state_dict){1, &(tg_state_entry){"best", best, TG_STATE_BUFFER}}, NULL};
+    const tg_state_dict *extras[] = {&(tg_state_dict){&(tg_state_entry){"best", best, TG_STATE_BUFFER}, 1}, NULL};
     tg_checkpoint *parts = TG_CHECKPOINT(.model = model, .extras = extras, .extra_count = 1);
     tg_checkpoint_save(parts, test_path("extras"));
     tg_fill(best, 0);
@@ -177,7 +181,7 @@ static void a_target_that_cannot_be_written_is_refused_first(void **state) {
     tg_layer *saved = small_mlp(ctx, 1);
     tg_layer *model = small_mlp(ctx, 1);
     tg_state_entry extra = {"z", VECTOR(ctx, TG_F32, 1), TG_STATE_BUFFER};
-    const tg_state_dict *extras[] = {&(tg_state_dict){1, &extra}};
+    const tg_state_dict *extras[] = {&(tg_state_dict){&extra, 1}};
     tg_checkpoint *parts = TG_CHECKPOINT(.model = saved, .extras = extras, .extra_count = 1);
     tg_checkpoint_save(parts, test_path("targets"));
     parts->model = model;

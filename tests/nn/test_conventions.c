@@ -32,16 +32,19 @@ static void a_list_without_its_count_is_refused(void **state) {
     tg_dataset_destroy(images);
 }
 
-static void a_bare_number_sets_an_optional(void **state) {
+/* What `.weight_decay = 1` compiles to, where that is only a warning. */
+static void a_bare_integer_is_refused_for_an_optional(void **state) {
     tg_context *ctx = *state;
-    tg_layer *model = small_mlp(ctx, 1);
-    tg_optimizer *adamw = tg_adamw(model, TG_OPTIMIZER(.learning_rate = 0.25, .weight_decay = 0.5));
-    assert_near(tg_optimizer_setting(adamw, 0, TG_SETTING_LEARNING_RATE), 0.25, 0);
-    assert_near(tg_optimizer_setting(adamw, 0, TG_SETTING_WEIGHT_DECAY), 0.5, 0);
-    assert_values(tg_layer_norm(VECTOR(ctx, TG_F32, -1, 1), VECTOR(ctx, TG_F32, 1, 1), TG_NONE, TG_NORM(.eps = 3)),
-                  -0.5, 0.5);
-    tg_optimizer_destroy(adamw);
-    tg_layer_destroy(model);
+    const tg_optional bare = {.guard = (const void *)ctx};
+    tg_tensor x = VECTOR(ctx, TG_F32, -1, 1);
+    assert_not_created(ctx, tg_optimizer_create(ctx, TG_UPDATE_ADAMW, TG_OPTIMIZER(.weight_decay = bare)),
+                       "weight_decay");
+    assert_refused(tg_layer_norm(x, x, TG_NONE, TG_NORM(.eps = bare)), "eps");
+    assert_refused(tg_cross_entropy(x, tg_scalar(ctx, TG_I64, 0), TG_LOSS(.ignore_index = bare)), "ignore_index");
+    assert_fails(
+        ctx,
+        tg_image_grid_save(tg_ones(ctx, TG_F32, TG_DIMS(1, 2, 2)), test_path("grid"), TG_IMAGE_GRID(.padding = bare)),
+        TG_ERROR_ARGUMENT, "padding");
 }
 
 static void a_null_object_gives_one_status(void **state) {
@@ -55,7 +58,7 @@ static void a_null_object_gives_one_status(void **state) {
                                   tg_layer_unfreeze(NULL),
                                   tg_layer_to(NULL, TG_F16),
                                   tg_layer_autocast(NULL, TG_F16),
-                                  tg_layer_summary(NULL, x, stdout),
+                                  tg_layer_print(NULL, x, stdout),
                                   tg_optimizer_add_group(NULL, &x, 1, NULL),
                                   tg_optimizer_add_layer(NULL, NULL, NULL),
                                   tg_optimizer_step(NULL),
@@ -128,7 +131,7 @@ static void an_object_lasts_while_another_uses_it(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        CONTEXT_TEST(a_list_without_its_count_is_refused),   CONTEXT_TEST(a_bare_number_sets_an_optional),
+        CONTEXT_TEST(a_list_without_its_count_is_refused),   CONTEXT_TEST(a_bare_integer_is_refused_for_an_optional),
         CONTEXT_TEST(a_null_object_gives_one_status),        CONTEXT_TEST(destroy_runs_once_for_a_refused_definition),
         CONTEXT_TEST(an_object_lasts_while_another_uses_it),
     };

@@ -124,12 +124,16 @@ static void autocast_can_be_switched_off_for_a_part_and_for_the_whole(void **sta
     tg_layer_autocast(model, TG_BF16);
     tg_layer_autocast(head, TG_F32);
     tg_tensor hidden = tg_forward_with(tg_layer_child(model, "0"), x, TG_FORWARD(.activation = TG_TANH));
-    assert_int_equal(tg_dtype_of(hidden), TG_BF16);
-    assert_same_bits(tg_forward(model, x), tg_linear(tg_cast(hidden, TG_F32), tg_layer_tensor(head, "weight"),
-                                                     tg_layer_tensor(head, "bias"), NULL));
+    assert_same_bits(hidden, tg_cast(tg_cast(hidden, TG_BF16), TG_F32));
+    assert_same_bits(tg_forward(model, x),
+                     tg_linear(hidden, tg_layer_tensor(head, "weight"), tg_layer_tensor(head, "bias"), NULL));
     tg_layer_autocast(head, TG_F16);
     tg_layer_autocast(model, TG_F32);
     assert_same_bits(tg_forward(model, x), exact);
+    tg_layer_to(model, TG_BF16);
+    tg_layer_autocast(model, TG_F16);
+    tg_layer_autocast(head, TG_F32);
+    assert_close(tg_forward(model, x), exact, 0.05);
     tg_layer_destroy(model);
 }
 

@@ -81,7 +81,7 @@ static void names_and_tensors_are_checked(void **state) {
 static void a_tied_weight_counts_and_moves_once(void **state) {
     tg_context *ctx = *state;
     tg_tensor w = VECTOR(ctx, TG_F32, 1, 2);
-    tg_layer *model = TG_SEQUENTIAL(ctx, holder_of(w), holder_of(tg_retain(w)));
+    tg_layer *model = TG_SEQUENTIAL(ctx, holder_of(w), holder_of(w));
     assert_names(model, "0.w 1.w");
     assert_int_equal(tg_layer_parameter_count(model), 2);
     tg_layer_to(model, TG_F64);
@@ -125,7 +125,7 @@ static void a_failed_model_keeps_its_first_error(void **state) {
     const tg_status statuses[] = {tg_layer_freeze(model),
                                   tg_layer_to(model, TG_F16),
                                   tg_layer_autocast(model, TG_F16),
-                                  tg_layer_summary(model, x, stdout),
+                                  tg_layer_print(model, x, stdout),
                                   tg_clip_grad_value(adam, 1),
                                   tg_optimizer_add_group(adam, &x, 1, NULL),
                                   tg_optimizer_set_setting(adam, 0, TG_SETTING_EPS, 1),
@@ -147,8 +147,9 @@ static void a_model_may_outlive_its_context(void **state) {
     tg_optimizer *adam = tg_adam(model, NULL);
     tg_tensor weight = tg_layer_tensor(model, "0.weight");
     tg_context_destroy(ctx);
-    assert_false(tg_is_valid(weight));
+    assert_true(tg_is_valid(weight));
     tg_layer_destroy(model);
+    assert_false(tg_is_valid(weight));
     tg_optimizer_destroy(adam);
 }
 
@@ -157,7 +158,7 @@ static void a_summary_lists_shapes_and_counts(void **state) {
     tg_layer *model = TG_SEQUENTIAL(ctx, small_cnn(ctx), tg_nn_linear(ctx, 3, 500, NULL));
     tg_layer_freeze(tg_layer_child(model, "0.0"));
     uint64_t before = weights_of(model);
-    assert_int_equal(tg_layer_summary(model, tg_ones(ctx, TG_F32, CNN_INPUT), test_capture()), TG_OK);
+    assert_int_equal(tg_layer_print(model, tg_ones(ctx, TG_F32, CNN_INPUT), test_capture()), TG_OK);
     assert_string_equal(test_captured(), "Layer             Output shape     Parameters\n"
                                          "Sequential        (4, 500)              2,099\n"
                                          "  0: Sequential   (4, 3)                   99\n"
@@ -173,13 +174,13 @@ static void a_summary_lists_shapes_and_counts(void **state) {
     assert_int_equal(weights_of(model), before);
     assert_true(tg_layer_is_training(model));
 
-    tg_layer_summary(model, TG_NONE, test_capture());
+    tg_layer_print(model, TG_NONE, test_capture());
     assert_contains(test_captured(), "  1: Linear       -  ");
-    assert_fails(ctx, tg_layer_summary(model, VECTOR(ctx, TG_F32, 1), test_capture()), TG_ERROR_ARGUMENT, "\"0.0\"");
+    assert_fails(ctx, tg_layer_print(model, VECTOR(ctx, TG_F32, 1), test_capture()), TG_ERROR_ARGUMENT, "\"0.0\"");
     assert_string_equal(test_captured(), "");
     test_write_file(test_path("read-only"), "", 0);
     FILE *unwritable = fopen(test_path("read-only"), "r");
-    assert_fails(ctx, tg_layer_summary(model, TG_NONE, unwritable), TG_ERROR_IO, "cannot write");
+    assert_fails(ctx, tg_layer_print(model, TG_NONE, unwritable), TG_ERROR_IO, "cannot write");
     fclose(unwritable);
     tg_layer_destroy(model);
 }

@@ -93,7 +93,7 @@ void use_loader(void) {
 
 static void use_progress(void) {
     const char *name = some_name();
-    tg_progress *bar = tg_progress_begin(some_context(), some_stream(), (size_t)some_integer(), "%s", name ? name : "");
+    tg_progress *bar = tg_progress_begin(some_context(), (size_t)some_integer(), some_stream(), "%s", name ? name : "");
     tg_progress_skip(bar, (size_t)zero_or_some());
     tg_progress_update(bar, (size_t)some_integer(), some_real());
     tg_progress_advance(bar, (size_t)zero_or_some());
@@ -114,7 +114,7 @@ static void use_confusion(void) {
     const char *names[] = {some_name(), some_name(), "c", "d"};
     size_t classes = (size_t)some_integer();
     if (!now.confusion)
-        now.confusion = tg_confusion_create(some_context(), classes, classes <= 4 && below(2) ? names : NULL);
+        now.confusion = tg_confusion_create(some_context(), classes <= 4 && below(2) ? names : NULL, classes);
     tg_tensor scores = some_tensor();
     switch (below(4)) {
     case 0: tg_confusion_add(now.confusion, scores, below(2) ? some_tensor() : tg_argmax(scores, 1, false)); break;
@@ -132,7 +132,7 @@ void use_reports(void) {
 static void use_checkpoint(void) {
     const tg_state_entry entries[] = {{some_name(), some_tensor(), (tg_state_role)some_member(3)},
                                       {some_name(), some_tensor(), TG_STATE_BUFFER}};
-    const tg_state_dict *extras[] = {OR_NULL((&(tg_state_dict){below(3), OR_NULL(entries)}))};
+    const tg_state_dict *extras[] = {OR_NULL((&(tg_state_dict){OR_NULL(entries), below(3)}))};
     const tg_checkpoint *checkpoint =
         some_options(TG_CHECKPOINT(.model = PICK(now.layers), .optimizer = OR_NULL(now.optimizer),
                                    .schedule = OR_NULL(now.schedule), .loader = OR_NULL(now.loader),

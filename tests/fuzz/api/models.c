@@ -79,12 +79,13 @@ static tg_layer *some_layer(void) {
 void make_layer(void) {
     tg_context *context = some_context();
     tg_layer *made = check_made(context, some_new_layer(context)), **place = &PICK(now.layers);
-    switch (below(4)) {
+    switch (below(5)) {
     case 0:
         *place = tg_nn_sequential(context, (tg_layer *[]){made, *place ? *place : made}, *place ? 2 : 1 + below(2));
         break;
     case 1: tg_layer_add(*place, NULL, made); break;
     case 2: tg_layer_add(some_layer(), some_name(), made); break;
+    case 3: tg_layer_add(made, NULL, tg_layer_take(*place, some_name())); /* fall through */
     default: tg_layer_destroy(*place); *place = made;
     }
 }
@@ -111,7 +112,7 @@ void use_layer(void) {
     case 5: check_status(context, (below(2) ? tg_layer_unfreeze : tg_layer_freeze)(layer)); break;
     case 6: check_status(context, tg_layer_to(layer, some_dtype())); break;
     case 7: check_status(context, tg_layer_autocast(layer, some_dtype())); break;
-    case 8: check_status(context, tg_layer_summary(layer, some_optional_tensor(), some_stream())); break;
+    case 8: check_status(context, tg_layer_print(layer, some_optional_tensor(), some_stream())); break;
     default: use_state(check_made(context, tg_layer_state_dict(layer)));
     }
 }

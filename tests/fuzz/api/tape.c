@@ -30,7 +30,7 @@ static tg_status some_access(tg_tensor x) {
 void use_tensor(void) {
     tg_tensor x = some_tensor();
     switch (below(8)) {
-    case 0: tg_release(x); break;
+    case 0: below(2) ? (void)tg_release(x) : tg_disown(x); break;
     case 1: now.retained[now.retained_count++] = tg_retain(x); break;
     case 2: (below(2) ? tg_keep : tg_persist)(x); break;
     case 3: below(2) ? (void)tg_item(x) : (void)tg_size(x, some_axis()); break;
