@@ -61,7 +61,10 @@ TG_API tg_layer *tg_layer_create(tg_context *context, const tg_layer_definition 
  */
 TG_API tg_layer *tg_layer_add(tg_layer *parent, const char *name, tg_layer *child);
 
-/** Takes the layer at a path out of the model, and returns it for the caller to destroy or to add elsewhere. */
+/**
+ * Takes the layer at a path out of the model, and returns it for the caller to destroy or to add elsewhere. An identity
+ * keeps its name and place, until tg_layer_add() replaces that.
+ */
 TG_API tg_layer *tg_layer_take(tg_layer *parent, const char *path);
 
 /**

@@ -58,7 +58,7 @@ TG_API tg_optimizer *tg_optimizer_create(tg_context *context, tg_update_rule rul
 TG_API tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor *parameters, size_t count,
                                         const tg_optimizer_options *options);
 
-/** tg_optimizer_add_group() with a layer's parameters. */
+/** tg_optimizer_add_group() with a layer's parameters. A replacement that has none only drops the freed ones. */
 TG_API tg_status tg_optimizer_add_layer(tg_optimizer *optimizer, const tg_layer *layer,
                                         const tg_optimizer_options *options);
 

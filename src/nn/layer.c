@@ -147,11 +147,14 @@ tg_layer *tg_layer_add(tg_layer *parent, const char *name, tg_layer *child) {
 
 tg_layer *tg_layer_take(tg_layer *parent, const char *path) {
     tg_layer *child = tg_layer_child(parent, path);
-    if (!child)
+    tg_layer *stand_in = child ? tg_nn_identity(child->context) : NULL;
+    if (!stand_in)
         return NULL;
-    *link_to(child->parent, child) = child->next;
+    *link_to(child->parent, child) = stand_in;
+    stand_in->parent = child->parent;
+    stand_in->next = child->next;
+    stand_in->name = child->name;
     child->parent = child->next = NULL;
-    tg_free(child->name);
     child->name = NULL;
     tg_invalidate_steps(child->context);
     return child;

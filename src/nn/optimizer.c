@@ -180,8 +180,8 @@ static void append_group(tg_optimizer *optimizer, const tg_tensor *parameters, s
     tg_scope_end(scope);
 }
 
-/* Forgets the parameters that have been freed, as those of a layer that was replaced. */
-static void drop_stale_slots(tg_optimizer *optimizer) {
+/* Forgets the parameters that have been freed, as those of a layer that was replaced. False if there are none. */
+static bool drop_stale_slots(tg_optimizer *optimizer) {
     size_t kept = 0;
     for (size_t i = 0; i < optimizer->count; i++) {
         if (tg_is_valid(optimizer->slots[i].parameter))
@@ -189,7 +189,9 @@ static void drop_stale_slots(tg_optimizer *optimizer) {
         else
             release_state(&optimizer->slots[i]);
     }
+    bool dropped = kept < optimizer->count;
     optimizer->count = kept;
+    return dropped;
 }
 
 tg_status tg_optimizer_add_group(tg_optimizer *optimizer, const tg_tensor *parameters, size_t count,
@@ -235,7 +237,10 @@ tg_status tg_optimizer_add_layer(tg_optimizer *optimizer, const tg_layer *layer,
         for (size_t i = 0; i < state->count; i++)
             if (state->entries[i].role == TG_STATE_PARAMETER)
                 parameters[count++] = state->entries[i].tensor;
-        tg_optimizer_add_group(optimizer, parameters, count, options);
+        if (count == 0 && drop_stale_slots(optimizer))
+            tg_invalidate_steps(context);
+        else
+            tg_optimizer_add_group(optimizer, parameters, count, options);
     }
     tg_free(parameters);
     tg_free(state);

@@ -110,13 +110,18 @@ tg_status tg_gradcheck(tg_function function, void *user, const tg_tensor *inputs
         return tg_error_status(context);
     if (!function || !(options.step >= 0))
         return tg_fail(context, TG_ERROR_ARGUMENT, "gradcheck: it needs a function and a positive step");
+    double absolute = tgi_value_or(options.absolute_tolerance, 1e-5),
+           relative = tgi_value_or(options.relative_tolerance, 1e-3);
+    if (!(absolute >= 0 && relative >= 0))
+        return tg_fail(context, TG_ERROR_ARGUMENT, "gradcheck: the tolerances are %g and %g; they must be at least 0",
+                       absolute, relative);
     check c = {.context = context,
                .function = function,
                .user = user,
                .inputs = tg_allocate(context, count, sizeof(tg_tensor)),
                .step = options.step > 0 ? options.step : 1e-6,
-               .absolute = tgi_value_or(options.absolute_tolerance, 1e-5),
-               .relative = tgi_value_or(options.relative_tolerance, 1e-3)};
+               .absolute = absolute,
+               .relative = relative};
     tg_scope scope = tg_scope_begin(context);
     if (c.inputs)
         check_inputs(&c, inputs, count);

@@ -44,9 +44,9 @@ bool tgi_unshare(tg_context *context, tgi_slot *slot) {
     tgi_buffer *mark = context->temporaries;
     tgi_buffer *copy = tgi_clone(context, slot->buffer, tgi_dtype(slot->buffer), slot->buffer->last_axis);
     if (!tgi_failed(context)) {
+        copy->version = tgi_owner(slot->buffer)->version; /* so a recording still knows the value */
         tgi_drop(context, slot->buffer);
         slot->buffer = tgi_hold(copy);
-        slot->recording = 0;
     }
     tgi_drop_temporaries(context, mark);
     return !tgi_failed(context);
@@ -199,9 +199,18 @@ void tg_disown(tg_tensor tensor) {
     pthread_mutex_unlock(&handles->lock);
 }
 
+static bool is_in_innermost_scope(const tg_context *context, const tgi_slot *slot) {
+    return slot && slot->linked && slot->scope && slot->scope == context->handles.depth;
+}
+
 bool tg_is_local(tg_tensor tensor) {
+    if (!tensor.context)
+        return false;
+    pthread_mutex_lock(&tensor.context->handles.lock);
     const tgi_slot *slot = tgi_find(tensor);
-    return slot && slot->linked && slot->scope && slot->scope == tensor.context->handles.depth;
+    bool local = is_in_innermost_scope(tensor.context, slot) && slot->owned;
+    pthread_mutex_unlock(&tensor.context->handles.lock);
+    return local;
 }
 
 static void move_slot(tg_context *context, tgi_slot *slot, uint32_t scope) {
@@ -210,15 +219,22 @@ static void move_slot(tg_context *context, tgi_slot *slot, uint32_t scope) {
 }
 
 tg_tensor tg_keep(tg_tensor tensor) {
-    if (tg_is_local(tensor))
-        move_slot(tensor.context, tgi_find(tensor), tensor.context->handles.depth - 1);
+    tgi_slot *slot = tgi_find(tensor);
+    if (is_in_innermost_scope(tensor.context, slot))
+        move_slot(tensor.context, slot, slot->scope - 1);
     return tensor;
 }
 
 tg_tensor tg_persist(tg_tensor tensor) {
+    if (!tensor.context)
+        return tensor;
+    pthread_mutex_lock(&tensor.context->handles.lock);
     tgi_slot *slot = tgi_find(tensor);
-    if (slot && slot->linked)
+    if (slot) {
+        slot->owned = true;
         move_slot(tensor.context, slot, 0);
+    }
+    pthread_mutex_unlock(&tensor.context->handles.lock);
     return tensor;
 }
 

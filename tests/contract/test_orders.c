@@ -244,10 +244,24 @@ static int create_strict_context(void **state) {
 
 #define STRICT_TEST(test) cmocka_unit_test_setup_teardown(test, create_strict_context, test_destroy_context)
 
+/* f32 tanh is our own polynomial, which the contract does not spell out, so its bits are pinned by a hash. */
+static void tanh_keeps_its_bits(void **state) {
+    tg_tensor inputs = tg_uniform(*state, TG_F32, TG_DIMS(MOST), -3, 3, 1);
+    uint32_t *bits = malloc(MOST * sizeof *bits);
+    assert_int_equal(tg_read(tg_tanh(tg_mul(inputs, tg_abs(inputs))), TG_F32, bits, MOST), TG_OK);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < MOST; i++)
+        hash = mix(hash + bits[i]);
+    free(bits);
+    assert_int_equal(hash, 0x76b7c938fa39a915);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        STRICT_TEST(convolution), STRICT_TEST(batch_norm),           STRICT_TEST(layer_norm),     STRICT_TEST(totals),
-        STRICT_TEST(backward),    STRICT_TEST(zeros_nans_and_kinks), STRICT_TEST(random_numbers),
+        STRICT_TEST(convolution),    STRICT_TEST(batch_norm),
+        STRICT_TEST(layer_norm),     STRICT_TEST(totals),
+        STRICT_TEST(backward),       STRICT_TEST(zeros_nans_and_kinks),
+        STRICT_TEST(random_numbers), STRICT_TEST(tanh_keeps_its_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -221,6 +221,23 @@ static void batch_norm_changes_no_buffer_but_its_statistics(void **state) {
     assert_values_near(as_tensor(ctx, mean), 1e-6, 0.1 * tg_item(tg_mean(as_tensor(ctx, x), TG_NO_DIMS, false)));
 }
 
+static void a_record_keeps_the_history_of_shared_statistics(void **state) {
+    tg_context *ctx = *state;
+    uint64_t x = random_buffer(ctx, SHAPE(4, 1)), column = random_buffer(ctx, SHAPE(1, 1)),
+             variance = random_buffer(ctx, SHAPE(1)), mean, y;
+    for (int64_t training = 0; training < 2; training++) {
+        assert_done(tg_flat_record_begin(ctx));
+        assert_done(tg_flat_apply(ctx, op_named("reshape"), IDS(column), WORDS(0, 1, 1), &mean));
+        assert_done(tg_flat_apply(ctx, op_named("batch_norm"), IDS(x, TG_FLAT_NONE, TG_FLAT_NONE, mean, variance),
+                                  WORDS(0, 1, training), &y));
+        tg_tape *tape;
+        uint32_t nodes;
+        assert_done(tg_flat_record_end(ctx, y, &tape, &nodes));
+        assert_int_equal(nodes, 5);
+        tg_flat_tape_destroy(tape);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FLAT_TEST(a_zero_stride_is_refused),
@@ -236,6 +253,7 @@ int main(void) {
         FLAT_TEST(names_and_ids_lead_to_each_other),
         FLAT_TEST(anomaly_mode_sees_no_stale_memory_in_a_vjp),
         FLAT_TEST(batch_norm_changes_no_buffer_but_its_statistics),
+        FLAT_TEST(a_record_keeps_the_history_of_shared_statistics),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -32,6 +32,11 @@ static void a_list_without_its_count_is_refused(void **state) {
     tg_dataset_destroy(images);
 }
 
+static tg_tensor first_input(void *user, const tg_tensor *inputs) {
+    (void)user;
+    return inputs[0];
+}
+
 /* What `.weight_decay = 1` compiles to, where that is only a warning. */
 static void a_bare_integer_is_refused_for_an_optional(void **state) {
     tg_context *ctx = *state;
@@ -39,6 +44,8 @@ static void a_bare_integer_is_refused_for_an_optional(void **state) {
     tg_tensor x = VECTOR(ctx, TG_F32, -1, 1);
     assert_not_created(ctx, tg_optimizer_create(ctx, TG_UPDATE_ADAMW, TG_OPTIMIZER(.weight_decay = bare)),
                        "weight_decay");
+    assert_fails(ctx, tg_gradcheck(first_input, NULL, &x, 1, TG_GRADCHECK(.relative_tolerance = bare)),
+                 TG_ERROR_ARGUMENT, "tolerances");
     assert_refused(tg_layer_norm(x, x, TG_NONE, TG_NORM(.eps = bare)), "eps");
     assert_refused(tg_cross_entropy(x, tg_scalar(ctx, TG_I64, 0), TG_LOSS(.ignore_index = bare)), "ignore_index");
     assert_fails(

@@ -61,6 +61,9 @@ static void an_optimizer_goes_on_after_a_layer_is_replaced(void **state) {
     assert_int_equal(step_with(sgd, kept, one), TG_OK);
     assert_values(kept, -2.5);
     assert_values(added, -1);
+    tg_optimizer_add_layer(sgd, tg_layer_add(model, "0", tg_nn_identity(ctx)), NULL);
+    assert_int_equal(step_with(sgd, kept, one), TG_OK);
+    assert_int_equal(tg_optimizer_group_count(sgd), 2);
     tg_optimizer_destroy(sgd);
     tg_layer_destroy(model);
     assert_int_equal(tg_memory(ctx).tensors, 1);
@@ -70,12 +73,13 @@ static void a_part_can_be_taken_out_and_wrapped(void **state) {
     tg_context *ctx = *state;
     tg_layer *model = small_mlp(ctx, 2);
     tg_tensor x = test_randn(ctx, TG_F32, TG_DIMS(5, 3)), before = tg_forward(model, x);
-    tg_layer *head = tg_layer_take(model, "2");
-    assert_string_equal(tg_layer_name(head), "");
-    tg_layer_add(model, "head", TG_SEQUENTIAL(ctx, tg_nn_identity(ctx), head));
-    assert_names(model, "0.weight 0.bias head.1.weight head.1.bias");
+    tg_layer *first = tg_layer_take(model, "0");
+    assert_string_equal(tg_layer_name(first), "");
+    assert_string_equal(tg_layer_type(tg_layer_child(model, "0")), "Identity");
+    tg_layer_add(model, "0", TG_SEQUENTIAL(ctx, tg_nn_identity(ctx), first));
+    assert_names(model, "0.1.weight 0.1.bias 2.weight 2.bias");
     assert_same_bits(tg_forward(model, x), before);
-    assert_not_created(ctx, tg_layer_take(model, "2"), "\"2\"");
+    assert_not_created(ctx, tg_layer_take(model, "3"), "\"3\"");
     tg_layer_destroy(model);
 }
 
@@ -89,6 +93,18 @@ static void a_tie_is_not_undone_by_converting_one_side(void **state) {
     tg_layer_destroy(model);
 }
 
+static void a_handle_that_is_only_retained_can_be_persisted(void **state) {
+    tg_context *ctx = *state;
+    tg_scope scope = tg_scope_begin(ctx);
+    tg_tensor disowned = tg_retain(VECTOR(ctx, TG_F32, 1)), outlived = tg_retain(VECTOR(ctx, TG_F32, 2));
+    tg_disown(disowned);
+    assert_true(tg_is_local(outlived) && !tg_is_local(disowned));
+    tg_release(tg_persist(disowned));
+    tg_scope_end(scope);
+    tg_release(tg_persist(outlived));
+    assert_values(tg_add(disowned, outlived), 3);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_retained_tensor_outlives_its_owner_and_the_context),
@@ -96,6 +112,7 @@ int main(void) {
         CONTEXT_TEST(an_optimizer_goes_on_after_a_layer_is_replaced),
         CONTEXT_TEST(a_part_can_be_taken_out_and_wrapped),
         CONTEXT_TEST(a_tie_is_not_undone_by_converting_one_side),
+        CONTEXT_TEST(a_handle_that_is_only_retained_can_be_persisted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
