@@ -189,6 +189,7 @@ void tgi_hold_member(tgi_member *member, tg_tensor tensor) {
     tg_disown(tg_retain(tensor));
     tg_release(member->tensor);
     member->tensor = tensor;
+    tg_invalidate_steps(tensor.context);
 }
 
 tgi_member *tgi_add_member(tg_layer *layer, const char *name, tg_tensor tensor, tg_state_role role) {
@@ -203,7 +204,6 @@ tgi_member *tgi_add_member(tg_layer *layer, const char *name, tg_tensor tensor, 
     }
     tgi_hold_member(member, tensor);
     member->role = role;
-    tg_invalidate_steps(layer->context);
     return member;
 }
 

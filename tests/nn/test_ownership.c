@@ -105,6 +105,25 @@ static void a_handle_that_is_only_retained_can_be_persisted(void **state) {
     assert_values(tg_add(disowned, outlived), 3);
 }
 
+static tg_tensor doubled_weight(void *model, const tg_tensor *inputs) {
+    (void)inputs;
+    return tg_scale(tg_layer_tensor(model, "w"), 2);
+}
+
+static void a_step_follows_a_conversion_while_the_old_weight_is_retained(void **state) {
+    tg_context *ctx = *state;
+    tg_tensor old = tg_retain(VECTOR(ctx, TG_F32, 1));
+    tg_layer *model = holder_of(old);
+    tg_step *step = tg_step_create(ctx, doubled_weight, model);
+    for (int run = 0; run < 3; run++)
+        assert_values(tg_step_run(step, NULL, 0), 2);
+    tg_layer_to(model, TG_F64);
+    assert_int_equal(tg_dtype_of(tg_step_run(step, NULL, 0)), TG_F64);
+    tg_step_destroy(step);
+    tg_layer_destroy(model);
+    tg_release(old);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_retained_tensor_outlives_its_owner_and_the_context),
@@ -113,6 +132,7 @@ int main(void) {
         CONTEXT_TEST(a_part_can_be_taken_out_and_wrapped),
         CONTEXT_TEST(a_tie_is_not_undone_by_converting_one_side),
         CONTEXT_TEST(a_handle_that_is_only_retained_can_be_persisted),
+        CONTEXT_TEST(a_step_follows_a_conversion_while_the_old_weight_is_retained),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
