@@ -14,7 +14,7 @@ static long number_in(const char *variable, long fallback) {
 
 /* OpenMP already counts only the cores that a launcher has bound the process to, but mpirun's sets may overlap. */
 static int share_of_threads(void) {
-    /* Slurm lists every host, as in "4(x2),3", and the first has the most. */
+    /* Slurm lists every host, as in "4(x2),3", and the first stands for all. */
     long processes = number_in("OMPI_COMM_WORLD_LOCAL_SIZE", number_in("SLURM_STEP_TASKS_PER_NODE", 1));
     if (processes <= 1 || getenv("OMP_NUM_THREADS"))
         return 0;

@@ -106,14 +106,19 @@ tg_tensor *tgi_flat_take_inputs(const tgi_flat_request *request, const uint64_t 
     return inputs;
 }
 
+static bool is_training(const tgi_flat_attributes *attributes) {
+    for (size_t i = 0; i < attributes->count; i++)
+        if (strcmp(attributes->at[i].name, "training") == 0)
+            return attributes->at[i].integer != 0;
+    return true;
+}
+
 /* Leaves and reshaped buffers share memory, and none of them may change with the statistics that batch norm writes. */
 static void unshare_statistics(const tgi_flat_request *request, const tg_tensor *inputs) {
-    uint32_t written = request->op->id == TGI_OP_batch_norm ? request->op->no_gradients : 0;
-    for (const tg_attribute *each = request->attributes.at; each < request->attributes.at + request->attributes.count;
-         each++)
-        written = strcmp(each->name, "training") == 0 && !each->integer ? 0 : written;
-    for (uint32_t i = 0; inputs && i < request->input_count && written >> i; i++)
-        if (written >> i & 1 && tg_is_leaf(inputs[i]))
+    if (request->op->id != TGI_OP_batch_norm || !inputs || !is_training(&request->attributes))
+        return;
+    for (uint32_t i = 0; i < request->input_count; i++)
+        if (request->op->no_gradients >> i & 1 && tg_is_leaf(inputs[i]))
             tgi_unshare(request->context, tgi_find(inputs[i]));
 }
 

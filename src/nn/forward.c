@@ -72,8 +72,9 @@ tg_tensor tgi_run_layer(tg_layer *layer, tg_tensor x, tg_forward_options epilogu
     tg_tensor y = layer->forward(layer, input, &epilogue);
     layer->running--;
     y = apply_epilogue(y, &epilogue);
-    if (dtype != TG_F32 && callers_dtype(layer) != dtype)
-        y = cast_floating(y, callers_dtype(layer));
+    tg_dtype wanted = dtype == TG_F32 ? dtype : callers_dtype(layer);
+    if (wanted != dtype)
+        y = cast_floating(y, wanted);
     if (layer->tracing) {
         layer->traced = true;
         layer->traced_shape = tg_shape(y);

@@ -1,5 +1,4 @@
-/* What clipping and loss scaling share. They decide with ops and never read a value, so they work in a captured step.
- */
+/* What clipping and loss scaling share. Both decide with ops and read no value, so they work in a captured step. */
 #ifndef TGI_NN_GRADIENTS_H
 #define TGI_NN_GRADIENTS_H
 

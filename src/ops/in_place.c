@@ -5,7 +5,7 @@
 
 tgi_slot *tgi_resolve_writable(tg_context *context, tg_tensor tensor, const char *name) {
     tgi_slot *slot = tgi_resolve(context, tensor, name);
-    if (!slot || !slot->node || !slot->node->op)
+    if (!slot || tgi_is_leaf(slot->node))
         return slot;
     tgi_refuse(context,
                "%s is the result of a recorded op (%s), not a leaf, so it cannot be written in place; see tg_copy_to",

@@ -3,10 +3,8 @@
 #include "tape/compute.h"
 #include "tape/node.h"
 
-static bool is_leaf(const tgi_slot *slot) { return !slot->node || !slot->node->op; }
-
 static bool check_leaf(tg_context *context, const tgi_slot *slot) {
-    return is_leaf(slot) ||
+    return tgi_is_leaf(slot->node) ||
            tgi_refuse(context, "the tensor is the result of an op, not a leaf; see tg_detach and tg_gradients");
 }
 
@@ -47,7 +45,7 @@ tg_tensor tg_parameter(tg_tensor tensor) { return tg_persist(set_requires_grad(t
 
 bool tg_is_leaf(tg_tensor tensor) {
     const tgi_slot *slot = tgi_find(tensor);
-    return slot && is_leaf(slot);
+    return slot && tgi_is_leaf(slot->node);
 }
 
 bool tg_requires_grad(tg_tensor tensor) {

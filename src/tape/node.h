@@ -49,6 +49,7 @@ void tgi_drop_node(tg_context *context, tgi_node *node);
 
 void tgi_drop_saved(tg_context *context, tgi_node *node);
 
+static inline bool tgi_is_leaf(const tgi_node *node) { return !node || !node->op; }
 static inline bool tgi_carries_grad(const tgi_node *node) { return node && node->requires_grad; }
 
 /*
