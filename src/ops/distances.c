@@ -167,12 +167,14 @@ static tg_tensor by_product(tg_tensor a, tg_tensor b) {
     tg_tensor left = tg_concat((tg_tensor[]){tg_scale(x, -2), xx, tg_full_like(xx, 1)}, 3, -1);
     tg_tensor right = tg_concat((tg_tensor[]){y, tg_full_like(yy, 1), yy}, 3, -1);
     tg_tensor squares = tg_matmul(left, tg_transpose(right, -1, -2));
-    return tgi_composite_end_like(&call, tg_sqrt(tg_relu(squares)), a);
+    /* The outer ReLU changes no value. It keeps the root's infinite slope at 0 out of tangents. */
+    return tgi_composite_end_like(&call, tg_relu(tg_sqrt(tg_relu(squares))), a);
 }
 
 /* Only for operands that the op would take, since the op says what is wrong with others. */
 static bool suits_product(tg_tensor a, tg_tensor b) {
-    if (!tg_is_valid(a) || !tg_is_valid(b) || tg_dtype_of(a) != tg_dtype_of(b) || tg_dtype_of(a) == TG_I64)
+    if (!tg_is_valid(a) || !tg_is_valid(b) || a.context != b.context || tg_dtype_of(a) != tg_dtype_of(b) ||
+        tg_dtype_of(a) == TG_I64)
         return false;
     tg_dims a_shape = tg_shape(a), b_shape = tg_shape(b), batch;
     return !fault_in(&a_shape, &b_shape, &batch) &&

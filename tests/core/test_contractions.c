@@ -75,6 +75,7 @@ static void equal_vectors_have_no_gradient(void **state) {
         assert_values(total(tg_abs(gradient)), 0);
         tg_hvp(sum, &x, &x, &second, 1, NULL);
         assert_values(total(tg_abs(second)), 0);
+        assert_values(tg_jvp(sum, &x, &x, 1, NULL), 0);
     }
 }
 
