@@ -179,9 +179,13 @@ static void a_foreign_operand_is_a_bad_handle_and_its_context_is_left_alone(void
     tg_context *ctx = *state, *other = test_context(TG_CONTEXT(.device = "cpu"));
     tg_tensor x = counting(ctx, TG_DIMS(2, 2)), index = VECTOR(ctx, TG_I64, 0, 1);
     tg_tensor foreign = VECTOR(other, TG_F32, 1, 0), foreign_index = VECTOR(other, TG_I64, 0, 1);
+    tg_tensor foreign_rows = tg_ones(other, TG_F32, TG_DIMS(30, 2));
     uint64_t tensors = tg_memory(other).tensors;
+    assert_false(tg_is_valid(tg_cdist(x, foreign_rows, 2, NULL)));
+    assert_error(ctx, TG_ERROR_HANDLE, "cdist: b");
     assert_foreign(tg_index(x, &foreign_index, 1), "index");
     assert_foreign(tg_index_put(x, &index, 1, foreign, false), "index_put");
+    assert_foreign(tg_masked_fill(x, foreign, 0), "masked_fill");
     assert_foreign(tg_masked_select(x, foreign), "masked_select");
     assert_foreign(tg_masked_scatter(x, foreign, x), "masked_scatter");
     assert_foreign(tg_masked_scatter(x, index, foreign), "masked_scatter");
@@ -200,6 +204,35 @@ static void a_foreign_operand_is_a_bad_handle_and_its_context_is_left_alone(void
     tg_context_destroy(other);
 }
 
+static void an_absent_first_operand_is_refused_in_the_context_of_the_others(void **state) {
+    tg_tensor y = VECTOR(*state, TG_F32, 1, 0), index = VECTOR(*state, TG_I64, 0, 1);
+    assert_foreign(tg_index(TG_NONE, &index, 1), "index: x");
+    assert_foreign(tg_index_put(TG_NONE, &index, 1, y, false), "index_put: x");
+    assert_foreign(tg_index_fill(TG_NONE, index, 0, 0), "index_fill: x");
+    assert_foreign(tg_masked_fill(TG_NONE, y, 0), "masked_fill: x");
+    assert_foreign(tg_masked_select(TG_NONE, y), "masked_select: x");
+    assert_foreign(tg_masked_scatter(TG_NONE, y, y), "masked_scatter: x");
+    assert_foreign(tg_slice_scatter(TG_NONE, y, 0, 0, 2, 1), "slice_scatter: x");
+    assert_foreign(tg_select_scatter(TG_NONE, y, 0, 0), "select_scatter: x");
+    assert_foreign(tg_repeat_interleave_tensor(TG_NONE, index, 0), "repeat_interleave_tensor: x");
+    assert_foreign(tg_clamp_tensor(TG_NONE, TG_NONE, y), "clamp_tensor: x");
+    assert_foreign(tg_prelu(TG_NONE, y), "prelu: x");
+    assert_foreign(tg_instance_norm(TG_NONE, y, y, y, y, NULL), "instance_norm: x");
+    assert_foreign(tg_cross_entropy(TG_NONE, index, TG_LOSS(.weight = y)), "cross_entropy: logits");
+    assert_foreign(tg_soft_cross_entropy(TG_NONE, y, NULL), "soft_cross_entropy: logits");
+    assert_foreign(tg_focal_loss(TG_NONE, index, 2, NULL), "focal_loss: logits");
+    assert_foreign(tg_dice_loss(TG_NONE, index, NULL), "dice_loss: logits");
+    assert_foreign(tg_sigmoid_dice_loss(TG_NONE, y, NULL), "sigmoid_dice_loss: logits");
+    assert_foreign(tg_sigmoid_focal_loss(TG_NONE, y, -1, 2, NULL), "sigmoid_focal_loss: logits");
+    assert_foreign(tg_bce(TG_NONE, y, TG_LOSS(.weight = y)), "bce: x");
+    assert_foreign(tg_bce_with_logits(TG_NONE, y, TG_LOSS(.pos_weight = y)), "bce_with_logits: logits");
+    assert_foreign(tg_kl_div(TG_NONE, y, NULL), "kl_div: x");
+    assert_foreign(tg_cosine_similarity(TG_NONE, y, 0, 0), "cosine_similarity: a");
+    assert_foreign(tg_cosine_embedding_loss(TG_NONE, y, y, 0, NULL), "cosine_embedding_loss: a");
+    assert_foreign(tg_pairwise_distance(TG_NONE, y, 2, 0, false), "pairwise_distance: a");
+    assert_foreign(tg_triplet_margin_loss(TG_NONE, y, y, 1, NULL), "triplet_margin_loss: the anchor");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(the_last_write_stays_and_gets_the_gradient),
@@ -214,6 +247,7 @@ int main(void) {
         CONTEXT_TEST(a_key_always_gives_its_permutation),
         CONTEXT_TEST(a_bad_index_is_named),
         CONTEXT_TEST(bad_arguments_are_refused),
+        CONTEXT_TEST(an_absent_first_operand_is_refused_in_the_context_of_the_others),
         CONTEXT_TEST(a_foreign_operand_is_a_bad_handle_and_its_context_is_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

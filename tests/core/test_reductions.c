@@ -86,6 +86,27 @@ static void the_variance_survives_a_large_mean(void **state) {
     assert_values(tg_std(VECTOR(*state, TG_F16, -60000, 60000), ALL, 0, false), 60000);
 }
 
+static void the_variance_of_equal_entries_is_not_negative(void **state) {
+    for (int64_t n = 90; n < 125; n++) { /* For some, the mean is not exact, and n²·(1 / n) is above n. */
+        tg_tensor x = tg_parameter(tg_full(*state, TG_F64, TG_DIMS(n), 0.1));
+        assert_true(tg_item(tg_var(x, ALL, 1, false)) >= 0);
+        assert_values_near(tg_std(x, ALL, 1, false), 1e-20, 0);
+        tg_tensor curvature = gradient(tg_select(gradient(tg_var(x, ALL, 1, false), x), 0, 0), x);
+        assert_values_near(tg_select(curvature, 0, 0), 1e-14, 2 / (double)n);
+    }
+}
+
+static void instance_norm_writes_both_statistics_or_neither(void **state) {
+    (void)state;
+    static const float ones[] = {1, 1};
+    tg_context *ctx = test_context(TG_CONTEXT(.device = "cpu"));
+    tg_tensor x = TENSOR(ctx, TG_F32, TG_DIMS(1, 2, 2), 1, 2, 3, 4), mean = VECTOR(ctx, TG_F32, 0, 0);
+    tg_tensor lent = tg_borrow(ctx, TG_F32, TG_DIMS(2), ones, NULL);
+    assert_refused(tg_instance_norm(x, TG_NONE, TG_NONE, mean, lent, NULL), "instance_norm: running_var", "reading");
+    assert_values(mean, 0, 0);
+    tg_context_destroy(ctx);
+}
+
 static void norms_of_zeros_have_zero_gradients(void **state) {
     tg_tensor x = tg_parameter(TENSOR(*state, TG_F32, TG_DIMS(2, 2), 0, 0, 0, -3));
     const double powers[] = {0.5, 1, 1.5, 2, 3, INFINITY};
@@ -208,6 +229,8 @@ int main(void) {
         CONTEXT_TEST(scans_go_either_way_at_any_length),
         CONTEXT_TEST(sorting_is_stable_and_nan_is_the_largest),
         CONTEXT_TEST(the_variance_survives_a_large_mean),
+        CONTEXT_TEST(the_variance_of_equal_entries_is_not_negative),
+        cmocka_unit_test(instance_norm_writes_both_statistics_or_neither),
         CONTEXT_TEST(norms_of_zeros_have_zero_gradients),
         CONTEXT_TEST(logsumexp_takes_large_and_infinite_entries),
         cmocka_unit_test(sums_of_maps_do_not_depend_on_the_layout),

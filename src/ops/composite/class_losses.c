@@ -6,8 +6,9 @@
 static int class_axis(const tgi_loss_call *call) { return tg_rank(call->first) > 1; }
 static int64_t class_count(const tgi_loss_call *call) { return tg_size(call->first, class_axis(call)); }
 
-static tgi_loss_call begin(const char *name, tg_tensor logits, const tg_loss_options *options, unsigned used) {
-    tgi_loss_call call = tgi_loss_begin(name, logits, "logits", options, used | TGI_USES_WEIGHT);
+static tgi_loss_call begin(const char *name, tg_tensor logits, tg_tensor target, const tg_loss_options *options,
+                           unsigned used) {
+    tgi_loss_call call = tgi_loss_begin(name, logits, "logits", target, options, used | TGI_USES_WEIGHT);
     if (tg_rank(call.first) == 0)
         tgi_loss_refuse(&call, "the logits have rank 0; they need an axis of classes");
     tg_tensor *weight = &call.options.weight;
@@ -39,12 +40,13 @@ static tg_tensor counts(const tgi_loss_call *call, tg_tensor target) {
 static tg_tensor total(tg_tensor x) { return tg_sum(x, TG_NO_DIMS, false); }
 
 tg_tensor tgi_weighted_cross_entropy(tg_tensor logits, tg_tensor target, const tg_loss_options *options) {
-    tgi_loss_call call = begin("cross_entropy", logits, options, TGI_USES_LABEL_SMOOTHING | TGI_USES_IGNORE_INDEX);
+    tgi_loss_call call =
+        begin("cross_entropy", logits, target, options, TGI_USES_LABEL_SMOOTHING | TGI_USES_IGNORE_INDEX);
     return tgi_loss_end(&call, tg_nll_loss(tg_log_softmax(call.first, class_axis(&call)), target, &call.options));
 }
 
 tg_tensor tg_soft_cross_entropy(tg_tensor logits, tg_tensor target, const tg_loss_options *options) {
-    tgi_loss_call call = begin("soft_cross_entropy", logits, options, TGI_USES_LABEL_SMOOTHING);
+    tgi_loss_call call = begin("soft_cross_entropy", logits, target, options, TGI_USES_LABEL_SMOOTHING);
     double smoothing = call.options.label_smoothing;
     if (!(smoothing >= 0 && smoothing <= 1))
         tgi_loss_refuse(&call, "label_smoothing is %g; it must lie in [0, 1]", smoothing);
@@ -61,7 +63,7 @@ tg_tensor tg_soft_cross_entropy(tg_tensor logits, tg_tensor target, const tg_los
 }
 
 tg_tensor tg_focal_loss(tg_tensor logits, tg_tensor target, double gamma, const tg_loss_options *options) {
-    tgi_loss_call call = begin("focal_loss", logits, options, TGI_USES_IGNORE_INDEX);
+    tgi_loss_call call = begin("focal_loss", logits, target, options, TGI_USES_IGNORE_INDEX);
     target = tgi_live_operand(&call.frame, target, "the target");
     tg_tensor surprise = tg_cross_entropy(
         call.first, target, TG_LOSS(.reduction = TG_REDUCE_NONE, .ignore_index = call.options.ignore_index));
@@ -78,8 +80,9 @@ tg_tensor tg_focal_loss(tg_tensor logits, tg_tensor target, double gamma, const 
     return tgi_loss_end(&call, tg_div(terms, total(weights)));
 }
 
-static tgi_loss_call begin_dice(const char *name, tg_tensor logits, const tg_loss_options *options) {
-    tgi_loss_call call = begin(name, logits, options, TGI_USES_IGNORE_INDEX | TGI_USES_EPS | TGI_USES_WHOLE_BATCH);
+static tgi_loss_call begin_dice(const char *name, tg_tensor logits, tg_tensor target, const tg_loss_options *options) {
+    tgi_loss_call call =
+        begin(name, logits, target, options, TGI_USES_IGNORE_INDEX | TGI_USES_EPS | TGI_USES_WHOLE_BATCH);
     if (tg_rank(call.first) < 2)
         tgi_loss_refuse(&call, "the logits have rank 1; their shape must be (N, C, ...)");
     return call;
@@ -88,7 +91,7 @@ static tgi_loss_call begin_dice(const char *name, tg_tensor logits, const tg_los
 /* From Σ p·t, Σ p and Σ t, each (N, C). */
 static tg_tensor end_dice(const tgi_loss_call *call, tg_tensor overlap, tg_tensor predicted, tg_tensor wanted) {
     double eps = tgi_value_or(call->options.eps, 1e-5);
-    tgi_loss_check_number(call, eps, "eps", 0);
+    tgi_expect_number(&call->frame, eps, "eps", 0);
     tg_tensor sizes = tg_add(predicted, wanted);
     if (call->options.whole_batch) {
         overlap = tg_sum(overlap, TG_DIMS(0), false);
@@ -110,7 +113,7 @@ static tg_tensor sum_by(tg_tensor factors, tg_tensor x) {
 }
 
 tg_tensor tg_dice_loss(tg_tensor logits, tg_tensor target, const tg_loss_options *options) {
-    tgi_loss_call call = begin_dice("dice_loss", logits, options);
+    tgi_loss_call call = begin_dice("dice_loss", logits, target, options);
     target = tgi_live_operand(&call.frame, target, "the target");
     tg_dims shape = TG_DIMS(tg_size(call.first, 0), position_count(&call), class_count(&call));
     tg_tensor p = tg_softmax(call.first, 1);
@@ -129,7 +132,7 @@ static tg_tensor sum_of_positions(const tgi_loss_call *call, tg_tensor x) {
 }
 
 tg_tensor tg_sigmoid_dice_loss(tg_tensor logits, tg_tensor target, const tg_loss_options *options) {
-    tgi_loss_call call = begin_dice("sigmoid_dice_loss", logits, options);
+    tgi_loss_call call = begin_dice("sigmoid_dice_loss", logits, target, options);
     tg_tensor t = tgi_loss_target(&call, target), p = tg_sigmoid(call.first);
     if (tgi_is_set(call.options.ignore_index)) {
         tg_tensor ignored = tg_scalar(call.frame.context, call.dtype, tgi_ignored_target(&call.options));

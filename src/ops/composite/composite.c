@@ -1,8 +1,16 @@
 #include "ops/composite/composite.h"
+#include <math.h>
 
 tgi_composite tgi_composite_begin(tg_context *context, const char *name) {
     bool had_error = tg_error_status(context) != TG_OK;
     return (tgi_composite){context, name, had_error, tg_scope_begin(context)};
+}
+
+tgi_composite tgi_composite_begin_on(tg_tensor x, tg_context *others, const char *name) {
+    tgi_composite call = tgi_composite_begin(x.context ? x.context : others, name);
+    if (!x.context)
+        tgi_live_operand(&call, x, "x");
+    return call;
 }
 
 tg_tensor tgi_composite_end(const tgi_composite *call, tg_tensor result) {
@@ -45,6 +53,14 @@ bool tgi_expect_floating(const tgi_composite *call, tg_tensor x, const char *nam
     if (tg_dtype_of(x) == TG_I64)
         tg_fail(call->context, TG_ERROR_ARGUMENT, "%s: %s has dtype i64, but must be floating", call->name, name);
     return tg_error_status(call->context) == TG_OK;
+}
+
+void tgi_expect_number(const tgi_composite *call, double value, const char *name, double least) {
+    if (!isfinite(value))
+        tg_fail(call->context, TG_ERROR_ARGUMENT, "%s: %s is %g; it must be finite", call->name, name, value);
+    else if (value < least)
+        tg_fail(call->context, TG_ERROR_ARGUMENT, "%s: %s is %g; it must be at least %g", call->name, name, value,
+                least);
 }
 
 tg_tensor tgi_in_working_type(const tgi_composite *call, tg_tensor x) {

@@ -18,6 +18,9 @@ typedef struct tgi_composite {
 
 tgi_composite tgi_composite_begin(tg_context *context, const char *name);
 
+/* The same in x's context. If x has none, it is refused in `others`, the context of the other operands. */
+tgi_composite tgi_composite_begin_on(tg_tensor x, tg_context *others, const char *name);
+
 /* Returns the result, which is now the caller's, or poison. */
 tg_tensor tgi_composite_end(const tgi_composite *call, tg_tensor result);
 
@@ -35,6 +38,9 @@ bool tgi_are_live(const tgi_composite *call, const tg_tensor *tensors, size_t co
 
 /* Raises an error if x is i64. It is false if any error is pending. */
 bool tgi_expect_floating(const tgi_composite *call, tg_tensor x, const char *name);
+
+/* Raises an error unless the value is finite, and at least `least`. */
+void tgi_expect_number(const tgi_composite *call, double value, const char *name, double least);
 
 /* x in f32 if it has 16 bits, so that a result is rounded once. It refuses i64. */
 tg_tensor tgi_in_working_type(const tgi_composite *call, tg_tensor x);

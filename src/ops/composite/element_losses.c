@@ -27,14 +27,14 @@ static tg_tensor end_weighted(const tgi_loss_call *call, tg_tensor terms) {
 }
 
 tg_tensor tgi_weighted_bce(tg_tensor x, tg_tensor target, const tg_loss_options *options) {
-    tgi_loss_call call = tgi_loss_begin("bce", x, "x", options, TGI_USES_WEIGHT);
+    tgi_loss_call call = tgi_loss_begin("bce", x, "x", target, options, TGI_USES_WEIGHT);
     target = tgi_loss_target(&call, target);
     return end_weighted(&call, tg_bce(call.first, target, TG_LOSS(.reduction = TG_REDUCE_NONE)));
 }
 
 tg_tensor tgi_weighted_bce_with_logits(tg_tensor logits, tg_tensor target, const tg_loss_options *options) {
     tgi_loss_call call =
-        tgi_loss_begin("bce_with_logits", logits, "logits", options, TGI_USES_WEIGHT | TGI_USES_POS_WEIGHT);
+        tgi_loss_begin("bce_with_logits", logits, "logits", target, options, TGI_USES_WEIGHT | TGI_USES_POS_WEIGHT);
     target = tgi_loss_target(&call, target);
     const tg_loss_options *unreduced = TG_LOSS(.reduction = TG_REDUCE_NONE);
     if (!tgi_is_given(call.options.pos_weight))
@@ -48,7 +48,7 @@ tg_tensor tgi_weighted_bce_with_logits(tg_tensor logits, tg_tensor target, const
 
 tg_tensor tg_sigmoid_focal_loss(tg_tensor logits, tg_tensor target, double alpha, double gamma,
                                 const tg_loss_options *options) {
-    tgi_loss_call call = tgi_loss_begin("sigmoid_focal_loss", logits, "logits", options, TGI_USES_WEIGHT);
+    tgi_loss_call call = tgi_loss_begin("sigmoid_focal_loss", logits, "logits", target, options, TGI_USES_WEIGHT);
     target = tgi_loss_target(&call, target);
     if (alpha != -1 && !(alpha >= 0 && alpha <= 1))
         tgi_loss_refuse(&call, "alpha is %g; it must lie in [0, 1], or be -1 for none", alpha);
@@ -61,7 +61,7 @@ tg_tensor tg_sigmoid_focal_loss(tg_tensor logits, tg_tensor target, double alpha
 }
 
 tg_tensor tg_kl_div(tg_tensor x, tg_tensor target, const tg_loss_options *options) {
-    tgi_loss_call call = tgi_loss_begin("kl_div", x, "x", options, TGI_USES_LOG_TARGET | TGI_USES_BATCH_MEAN);
+    tgi_loss_call call = tgi_loss_begin("kl_div", x, "x", target, options, TGI_USES_LOG_TARGET | TGI_USES_BATCH_MEAN);
     tg_tensor p = tgi_loss_operand(&call, target, "the target"), log_p = p;
     if (call.options.log_target)
         p = tg_exp(log_p);

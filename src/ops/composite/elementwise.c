@@ -14,7 +14,7 @@ static tg_tensor operand(const tgi_composite *call, tg_tensor x, tg_tensor given
 }
 
 tg_tensor tg_clamp_tensor(tg_tensor x, tg_tensor min, tg_tensor max) {
-    tgi_composite call = tgi_composite_begin(x.context, "clamp_tensor");
+    tgi_composite call = tgi_composite_begin_on(x, min.context ? min.context : max.context, "clamp_tensor");
     if (!tgi_is_given(min) && !tgi_is_given(max))
         tg_fail(call.context, TG_ERROR_ARGUMENT, "clamp_tensor: min and max are both absent");
     tg_tensor raised = tgi_is_given(min) ? tg_max(x, operand(&call, x, min, "min")) : x;
@@ -41,7 +41,7 @@ tg_tensor tg_nan_to_num(tg_tensor x, const tg_nan_to_num_options *given) {
 }
 
 tg_tensor tg_prelu(tg_tensor x, tg_tensor weight) {
-    tgi_composite call = tgi_composite_begin(x.context, "prelu");
+    tgi_composite call = tgi_composite_begin_on(x, weight.context, "prelu");
     weight = operand(&call, x, weight, "the weight");
     int64_t slopes = (int64_t)tg_numel(weight);
     tg_dims shape = tg_shape(x);

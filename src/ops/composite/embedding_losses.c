@@ -10,8 +10,8 @@ static tg_tensor norm_at_least(tg_tensor x, tg_dims shape, int axis, double eps)
 }
 
 tg_tensor tg_cosine_similarity(tg_tensor a, tg_tensor b, int axis, double eps) {
-    tgi_loss_call call = tgi_loss_begin("cosine_similarity", a, "a", NULL, 0);
-    tgi_loss_check_number(&call, eps, "eps", 0);
+    tgi_loss_call call = tgi_loss_begin("cosine_similarity", a, "a", b, NULL, 0);
+    tgi_expect_number(&call.frame, eps, "eps", 0);
     b = tgi_loss_operand(&call, b, "b");
     tg_tensor products = tg_mul(call.first, b), cosine = tg_sum(products, TG_DIMS(axis), false);
     cosine = tg_div(cosine, norm_at_least(call.first, tg_shape(products), axis, eps));
@@ -24,8 +24,8 @@ static tg_tensor nonzero_norm(tg_tensor x) { return tg_sqrt(tg_shift(dot(x, x), 
 
 tg_tensor tg_cosine_embedding_loss(tg_tensor a, tg_tensor b, tg_tensor target, double margin,
                                    const tg_loss_options *options) {
-    tgi_loss_call call = tgi_loss_begin("cosine_embedding_loss", a, "a", options, 0);
-    tgi_loss_check_number(&call, margin, "margin", -INFINITY);
+    tgi_loss_call call = tgi_loss_begin("cosine_embedding_loss", a, "a", b, options, 0);
+    tgi_expect_number(&call.frame, margin, "margin", -INFINITY);
     b = tgi_loss_operand(&call, b, "b");
     tg_tensor cosine = dot(call.first, b);
     cosine = tg_div(cosine, nonzero_norm(call.first));
@@ -40,20 +40,20 @@ tg_tensor tg_cosine_embedding_loss(tg_tensor a, tg_tensor b, tg_tensor target, d
 }
 
 static tg_tensor distance(const tgi_loss_call *call, tg_tensor a, tg_tensor b, double p, double eps, bool keepdim) {
-    tgi_loss_check_number(call, eps, "eps", -INFINITY);
+    tgi_expect_number(&call->frame, eps, "eps", -INFINITY);
     return tg_vector_norm(tg_shift(tg_sub(a, b), eps), p, TG_DIMS(-1), keepdim);
 }
 
 tg_tensor tg_pairwise_distance(tg_tensor a, tg_tensor b, double p, double eps, bool keepdim) {
-    tgi_loss_call call = tgi_loss_begin("pairwise_distance", a, "a", NULL, 0);
+    tgi_loss_call call = tgi_loss_begin("pairwise_distance", a, "a", b, NULL, 0);
     return tgi_loss_end(&call, distance(&call, call.first, tgi_loss_operand(&call, b, "b"), p, eps, keepdim));
 }
 
 tg_tensor tg_triplet_margin_loss(tg_tensor anchor, tg_tensor positive, tg_tensor negative, double margin,
                                  const tg_loss_options *options) {
-    tgi_loss_call call =
-        tgi_loss_begin("triplet_margin_loss", anchor, "the anchor", options, TGI_USES_P | TGI_USES_EPS | TGI_USES_SWAP);
-    tgi_loss_check_number(&call, margin, "margin", 0);
+    tgi_loss_call call = tgi_loss_begin("triplet_margin_loss", anchor, "the anchor", positive, options,
+                                        TGI_USES_P | TGI_USES_EPS | TGI_USES_SWAP);
+    tgi_expect_number(&call.frame, margin, "margin", 0);
     double p = tgi_value_or(call.options.p, 2), eps = tgi_value_or(call.options.eps, 1e-6);
     positive = tgi_loss_operand(&call, positive, "the positive");
     negative = tgi_loss_operand(&call, negative, "the negative");

@@ -42,7 +42,7 @@ static bool begin_indexing(const tgi_composite *call, tg_tensor x, const tg_tens
 }
 
 tg_tensor tg_index(tg_tensor x, const tg_tensor *indices, size_t count) {
-    tgi_composite call = tgi_composite_begin(x.context, "index");
+    tgi_composite call = tgi_composite_begin_on(x, tgi_first_context(indices, count), "index");
     indexing plan;
     if (!begin_indexing(&call, x, indices, count, &plan))
         return tgi_composite_end(&call, x);
@@ -50,7 +50,7 @@ tg_tensor tg_index(tg_tensor x, const tg_tensor *indices, size_t count) {
 }
 
 tg_tensor tg_index_put(tg_tensor x, const tg_tensor *indices, size_t count, tg_tensor values, bool accumulate) {
-    tgi_composite call = tgi_composite_begin(x.context, "index_put");
+    tgi_composite call = tgi_composite_begin_on(x, values.context, "index_put");
     indexing plan;
     if (!begin_indexing(&call, x, indices, count, &plan))
         return tgi_composite_end(&call, x);
@@ -69,12 +69,13 @@ tg_tensor tg_index_put(tg_tensor x, const tg_tensor *indices, size_t count, tg_t
 }
 
 tg_tensor tg_index_fill(tg_tensor x, tg_tensor index, double value, int axis) {
-    tgi_composite call = tgi_composite_begin(x.context, "index_fill");
+    tgi_composite call = tgi_composite_begin_on(x, index.context, "index_fill");
     return tgi_composite_end(&call, tg_index_copy(x, index, tgi_scalar_like(x, value), axis));
 }
 
 tg_tensor tg_masked_fill(tg_tensor x, tg_tensor mask, double value) {
-    tgi_composite call = tgi_composite_begin(x.context, "masked_fill");
+    tgi_composite call = tgi_composite_begin_on(x, mask.context, "masked_fill");
+    mask = tgi_live_operand(&call, mask, "the mask");
     return tgi_composite_end(&call, tg_where(mask, tgi_scalar_like(x, value), x));
 }
 
@@ -144,7 +145,7 @@ static tg_dims joint_shape(const tgi_composite *call, tg_tensor x, tg_tensor mas
 static tg_tensor flattened(tg_tensor x) { return tgi_in_shape(x, TG_DIMS((int64_t)tg_numel(x))); }
 
 tg_tensor tg_masked_select(tg_tensor x, tg_tensor mask) {
-    tgi_composite call = tgi_composite_begin(x.context, "masked_select");
+    tgi_composite call = tgi_composite_begin_on(x, mask.context, "masked_select");
     mask = tgi_live_operand(&call, mask, "the mask");
     tg_dims shape = joint_shape(&call, x, mask);
     tg_tensor index = index_of_mask(tgi_broadcast_to(mask, shape));
@@ -152,7 +153,7 @@ tg_tensor tg_masked_select(tg_tensor x, tg_tensor mask) {
 }
 
 tg_tensor tg_masked_scatter(tg_tensor x, tg_tensor mask, tg_tensor source) {
-    tgi_composite call = tgi_composite_begin(x.context, "masked_scatter");
+    tgi_composite call = tgi_composite_begin_on(x, mask.context, "masked_scatter");
     mask = tgi_live_operand(&call, mask, "the mask");
     tg_dims shape = joint_shape(&call, x, mask);
     tg_tensor index = index_of_mask(tgi_broadcast_to(mask, shape));

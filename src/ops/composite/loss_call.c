@@ -2,10 +2,11 @@
 #include <float.h>
 #include <stdarg.h>
 
-tgi_loss_call tgi_loss_begin(const char *name, tg_tensor first, const char *first_name, const tg_loss_options *options,
-                             unsigned used) {
-    tgi_loss_call call = {.frame = tgi_composite_begin(first.context, name), .first_name = first_name};
-    call.options = tgi_read_loss_options(first.context, name, options, used);
+tgi_loss_call tgi_loss_begin(const char *name, tg_tensor first, const char *first_name, tg_tensor second,
+                             const tg_loss_options *options, unsigned used) {
+    tg_context *context = first.context ? first.context : second.context;
+    tgi_loss_call call = {.frame = tgi_composite_begin(context, name), .first_name = first_name};
+    call.options = tgi_read_loss_options(context, name, options, used);
     first = tgi_live_operand(&call.frame, first, first_name);
     call.dtype = tg_dtype_of(first);
     tgi_expect_floating(&call.frame, first, first_name);
@@ -41,13 +42,6 @@ void tgi_loss_check_shape(const tgi_loss_call *call, tg_tensor x, const char *na
                         tg_dims_format(shape).text);
 }
 
-void tgi_loss_check_number(const tgi_loss_call *call, double value, const char *name, double least) {
-    if (!isfinite(value))
-        tgi_loss_refuse(call, "%s is %g; it must be finite", name, value);
-    else if (value < least)
-        tgi_loss_refuse(call, "%s is %g; it must be at least %g", name, value, least);
-}
-
 tg_tensor tgi_loss_operand(const tgi_loss_call *call, tg_tensor x, const char *name) {
     x = tgi_live_operand(&call->frame, x, name);
     if (tg_error_status(call->frame.context) == TG_OK && tg_dtype_of(x) != call->dtype)
@@ -68,7 +62,7 @@ tg_tensor tgi_loss_constant(const tgi_loss_call *call, double value) { return tg
 
 /* At 0 the power's derivatives may be infinite, while the loss that it multiplies has underflowed. */
 tg_tensor tgi_focusing(const tgi_loss_call *call, tg_tensor miss, double gamma) {
-    tgi_loss_check_number(call, gamma, "gamma", 0);
+    tgi_expect_number(&call->frame, gamma, "gamma", 0);
     if (gamma == 1 || gamma == 2)
         return tg_pow(miss, gamma);
     double least = call->dtype == TG_F64 ? DBL_MIN : (double)FLT_MIN;

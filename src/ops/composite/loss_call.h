@@ -13,8 +13,9 @@ typedef struct tgi_loss_call {
     tg_tensor first; /* the first input, in the working type */
 } tgi_loss_call;
 
-tgi_loss_call tgi_loss_begin(const char *name, tg_tensor first, const char *first_name, const tg_loss_options *options,
-                             unsigned used);
+/* Of the second input it takes only the context, to refuse a first one that has none. */
+tgi_loss_call tgi_loss_begin(const char *name, tg_tensor first, const char *first_name, tg_tensor second,
+                             const tg_loss_options *options, unsigned used);
 
 tg_tensor tgi_loss_end(const tgi_loss_call *call, tg_tensor result);
 
@@ -25,9 +26,6 @@ tg_tensor tgi_loss_end_reduced(const tgi_loss_call *call, tg_tensor terms);
 void tgi_loss_refuse(const tgi_loss_call *call, const char *format, ...) TG_PRINTF(2, 3);
 
 void tgi_loss_check_shape(const tgi_loss_call *call, tg_tensor x, const char *name, tg_dims shape);
-
-/* A finite number from `least` on. */
-void tgi_loss_check_number(const tgi_loss_call *call, double value, const char *name, double least);
 
 /* A further input, which must have the first one's dtype, in the working type. */
 tg_tensor tgi_loss_operand(const tgi_loss_call *call, tg_tensor x, const char *name);

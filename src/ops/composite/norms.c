@@ -2,11 +2,6 @@
 #include "ops/composite/composite.h"
 #include "runtime/client/options.h"
 
-static void check_finite(const tgi_composite *call, const char *name, double value) {
-    if (!isfinite(value))
-        tg_fail(call->context, TG_ERROR_ARGUMENT, "%s: %s is %g; it must be finite", call->name, name, value);
-}
-
 /* x as (N, C, positions), which refuses a rank below 2. */
 static tg_dims by_channel(const tgi_composite *call, tg_tensor x) {
     tg_dims shape = tg_shape(x);
@@ -27,6 +22,9 @@ static void check_statistic(const tgi_composite *call, const char *name, tg_tens
         tg_fail(call->context, TG_ERROR_ARGUMENT,
                 "%s: %s has dtype %s and shape %s; it must be a floating leaf of shape (%lld)", call->name, name,
                 tg_dtype_name(tg_dtype_of(statistic)), tg_dims_format(tg_shape(statistic)).text, (long long)channels);
+    if (tg_is_read_only(statistic))
+        tg_fail(call->context, TG_ERROR_ARGUMENT, "%s: %s was lent for reading only, but training writes to it",
+                call->name, name);
 }
 
 /* The means, over the batch, of each sample's own mean and unbiased variance. Their large intermediates go at once. */
@@ -44,11 +42,12 @@ static void measure(const tgi_composite *call, tg_tensor x, tg_dims maps, const 
 
 tg_tensor tg_instance_norm(tg_tensor x, tg_tensor weight, tg_tensor bias, tg_tensor running_mean, tg_tensor running_var,
                            const tg_instance_norm_options *given) {
-    tgi_composite call = tgi_composite_begin(x.context, "instance_norm");
+    const tg_tensor others[] = {weight, bias, running_mean, running_var};
+    tgi_composite call = tgi_composite_begin_on(x, tgi_first_context(others, 4), "instance_norm");
     tg_instance_norm_options options;
     tgi_read_options(call.context, call.name, &options, sizeof options, given);
     double momentum = tgi_value_or(options.momentum, 0.1);
-    check_finite(&call, "momentum", momentum);
+    tgi_expect_number(&call, momentum, "momentum", -INFINITY);
     if (options.eval)
         return tgi_composite_end(&call, tg_batch_norm(x, weight, bias, running_mean, running_var,
                                                       TG_BATCH_NORM(.eval = true, .eps = options.eps)));
@@ -72,7 +71,7 @@ tg_tensor tg_instance_norm(tg_tensor x, tg_tensor weight, tg_tensor bias, tg_ten
 
 tg_tensor tg_normalize(tg_tensor x, double p, tg_dims axes, double eps) {
     tgi_composite call = tgi_composite_begin(x.context, "normalize");
-    check_finite(&call, "eps", eps);
+    tgi_expect_number(&call, eps, "eps", -INFINITY);
     tg_tensor wide = tgi_in_working_type(&call, x);
     return tgi_composite_end_like(&call, tg_div(wide, tg_clamp(tg_vector_norm(wide, p, axes, true), eps, INFINITY)), x);
 }
@@ -90,9 +89,9 @@ tg_tensor tg_local_response_norm(tg_tensor x, int64_t size, const tg_local_respo
     tgi_read_options(call.context, call.name, &options, sizeof options, given);
     double alpha = tgi_value_or(options.alpha, 1e-4), beta = tgi_value_or(options.beta, 0.75),
            k = tgi_value_or(options.k, 1);
-    check_finite(&call, "alpha", alpha);
-    check_finite(&call, "beta", beta);
-    check_finite(&call, "k", k);
+    tgi_expect_number(&call, alpha, "alpha", -INFINITY);
+    tgi_expect_number(&call, beta, "beta", -INFINITY);
+    tgi_expect_number(&call, k, "k", -INFINITY);
     if (size < 1 || size > UINT32_MAX)
         tg_fail(call.context, TG_ERROR_ARGUMENT, "%s: size is %lld; it must be positive and fit in a UInt32", call.name,
                 (long long)size);

@@ -92,13 +92,13 @@ tg_status tg_unbind(tg_tensor x, int axis, tg_tensor *parts, size_t count) {
 }
 
 tg_tensor tg_slice_scatter(tg_tensor x, tg_tensor source, int axis, int64_t start, int64_t stop, int64_t step) {
-    tgi_composite call = tgi_composite_begin(x.context, "slice_scatter");
+    tgi_composite call = tgi_composite_begin_on(x, source.context, "slice_scatter");
     tg_tensor entries = tg_arange(x.context, TG_I64, 0, (double)tg_size(x, axis), 1);
     return tgi_composite_end(&call, tg_index_copy(x, tg_slice(entries, 0, start, stop, step), source, axis));
 }
 
 tg_tensor tg_select_scatter(tg_tensor x, tg_tensor source, int axis, int64_t index) {
-    tgi_composite call = tgi_composite_begin(x.context, "select_scatter");
+    tgi_composite call = tgi_composite_begin_on(x, source.context, "select_scatter");
     source = tgi_live_operand(&call, source, "the source");
     tg_dims shape = tg_shape(x), given = tg_shape(source);
     if (!tgi_expect_axis(&call, &axis, shape.count) || !require_entry(&call, &index, shape.at[axis]))

@@ -51,7 +51,7 @@ static tg_tensor repeated_entries(const tgi_composite *call, const int64_t *coun
 }
 
 tg_tensor tg_repeat_interleave_tensor(tg_tensor x, tg_tensor repeats, int axis) {
-    tgi_composite call = tgi_composite_begin(x.context, "repeat_interleave_tensor");
+    tgi_composite call = tgi_composite_begin_on(x, repeats.context, "repeat_interleave_tensor");
     repeats = tgi_live_operand(&call, repeats, "repeats");
     int64_t length = tg_size(x, axis), given = (int64_t)tg_numel(repeats);
     if (!tgi_expect(&call, tg_dtype_of(repeats) == TG_I64 && tg_rank(repeats) <= 1 && (given == 1 || given == length),

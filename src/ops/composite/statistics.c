@@ -10,24 +10,27 @@ static tg_tensor power_flat_at_zero(tg_tensor x, double exponent) {
 }
 
 /* The distances from the rounded mean are small, and their own sum corrects for that rounding. */
-static tg_tensor variance(tg_tensor x, tg_dims axes, double correction, bool keepdim) {
-    if (!isfinite(correction))
-        tg_fail(x.context, TG_ERROR_ARGUMENT, "var: correction is %g; it must be finite", correction);
+static tg_tensor variance(const tgi_composite *call, tg_tensor x, tg_dims axes, double correction, bool keepdim) {
+    x = tgi_in_working_type(call, x);
+    tgi_expect_number(call, correction, "correction", -INFINITY);
     tg_tensor origin = tg_mean(tg_detach(x), axes, true), distances = tg_sub(x, origin);
     double n = (double)tg_numel(x) / fmax((double)tg_numel(origin), 1);
     tg_tensor squares = tg_sum(tg_pow(distances, 2), axes, keepdim);
     tg_tensor excess = tg_scale(tg_pow(tg_sum(distances, axes, keepdim), 2), 1 / n);
-    return tg_scale(tg_sub(squares, excess), 1 / fmax(n - correction, 0));
+    tg_tensor spread = tg_sub(squares, excess);
+    /* Equal entries may leave a rounding below 0. It goes as a constant, so that the second derivatives stay. */
+    spread = tg_sub(spread, tg_clamp(tg_detach(spread), -INFINITY, 0));
+    return tg_scale(spread, 1 / fmax(n - correction, 0));
 }
 
 tg_tensor tg_var(tg_tensor x, tg_dims axes, double correction, bool keepdim) {
     tgi_composite call = tgi_composite_begin(x.context, "var");
-    return tgi_composite_end_like(&call, variance(tgi_in_working_type(&call, x), axes, correction, keepdim), x);
+    return tgi_composite_end_like(&call, variance(&call, x, axes, correction, keepdim), x);
 }
 
 tg_tensor tg_std(tg_tensor x, tg_dims axes, double correction, bool keepdim) {
     tgi_composite call = tgi_composite_begin(x.context, "std");
-    tg_tensor squared = variance(tgi_in_working_type(&call, x), axes, correction, keepdim);
+    tg_tensor squared = variance(&call, x, axes, correction, keepdim);
     return tgi_composite_end_like(&call, power_flat_at_zero(squared, 0.5), x);
 }
 
