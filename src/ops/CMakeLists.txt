@@ -1,8 +1,8 @@
 tapegrad_core_part(ops
   attention.c attention_blocks.c batch_norm.c borrow.c channels.c checks.c class_loss.c constructors.c conv.c
   conversions.c ctc_loss.c distances.c dlpack.c elementwise.c elementwise_rules.c epilogue.c fold.c gather.c glu.c
-  gradients.c grid_sample.c in_place.c index_codes.c index_select.c interpolate.c lerp.c matmul.c pair_loss.c pool.c
-  pool_rules.c queries.c ranking.c recurrence.c recurrence_unrolled.c recurrent.c reduction.c regions.c remap.c
+  gradients.c grid_sample.c in_place.c index_codes.c index_select.c interpolate.c lerp.c linear.c matmul.c pair_loss.c
+  pool.c pool_rules.c queries.c ranking.c recurrence.c recurrence_unrolled.c recurrent.c reduction.c regions.c remap.c
   resample.c resampling.c reshape.c row_norm.c rules.c scan.c scatter.c softmax.c strided.c sum.c table.c transfer.c
   update.c upsample.c windows.c)
 tapegrad_core_part(composites

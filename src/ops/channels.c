@@ -2,8 +2,7 @@
 
 enum { LEAST_WIDTH = 64, LINES_PER_CHUNK = 256, FEW_LINES = 64 };
 
-/* The default mode's chunks are equal and even in number, so that a thread meets the samples that it has in its cache.
- */
+/* The default mode's chunks are equal and even in number, so that a thread meets the samples in its own cache. */
 static uint32_t lines_per_chunk(const tg_context *context, uint64_t lines) {
     if (context->strict || lines <= FEW_LINES)
         return LINES_PER_CHUNK;

@@ -213,7 +213,7 @@ const tgi_op tgi_op_nll_loss = {
 };
 
 static tg_tensor apply(const tgi_op *op, tg_tensor x, tg_tensor target, const tg_loss_options *given) {
-    tg_context *context = x.context ? x.context : target.context;
+    tg_context *context = tgi_context_of((tg_tensor[]){x, target}, 2);
     tg_loss_options options = tgi_read_loss_options(context, op->name, given,
                                                     TGI_USES_WEIGHT | TGI_USES_LABEL_SMOOTHING | TGI_USES_IGNORE_INDEX);
     bool is_weighted = tgi_is_given(options.weight);

@@ -10,8 +10,7 @@
  */
 void tgi_give_mapped(const tgi_vjp *back, uint32_t input, tgi_map_request request, bool last_use);
 
-/* The same gradient in ops, from the request's inputs with their histories. Those that it does not read may be absent.
- */
+/* The same gradient in ops, from the request's inputs with their histories. Those not read may be absent. */
 tg_tensor tgi_map_in_ops(tgi_map_request fused, tg_tensor g, tg_tensor x, tg_tensor y);
 
 #endif

@@ -34,8 +34,7 @@ static inline tg_dtype tgi_activation_grad_dtype(tg_activation activation, tg_dt
 tgi_buffer *tgi_epilogue_vjp(const tgi_vjp *back, tg_activation activation, uint32_t saved_as, uint32_t bias,
                              int channel_axis);
 
-/* In ops: the gradient before the activation, from what the epilogue saved or, if it saved nothing, the value `z`
- * there. */
+/* In ops: the gradient before the activation, from what the epilogue saved, or else from the value `z` there. */
 tg_tensor tgi_activation_rule(const tgi_vjp *back, tg_activation activation, uint32_t saved, tgi_buffer *z);
 
 /* In ops: gives input `bias` its gradient, and returns the gradient before the activation. */

@@ -3,7 +3,6 @@
  * gradients are reached through their leaves, so they need no handles. A sum writes to its total, so that it gets no
  * place in a recording.
  */
-#include "ops/checks.h"
 #include "ops/ops.h"
 
 typedef struct gradients_attributes {

@@ -1,4 +1,4 @@
-/* The ops that write to a tensor, and give no output. */
+/* The ops that write to a tensor and give no output, and the pointers to its memory. */
 #include "ops/transfer.h"
 #include "runtime/faults.h"
 

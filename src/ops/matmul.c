@@ -1,9 +1,7 @@
-/* matmul and linear. */
-#include "ops/epilogue.h"
+/* The product of stacks of matrices, which broadcast. */
 #include "ops/matrices.h"
 #include "ops/rules.h"
 #include "ops/sum.h"
-#include "runtime/client/options.h"
 #include "runtime/part.h"
 
 /* The operands and the result as stacks of matrices, each of rank 2 or more. */
@@ -13,7 +11,7 @@ typedef struct matmul_attributes {
 
 static tg_dims batch_of(const tg_dims *stack) { return tg_dims_of(stack->at, stack->count - 2); }
 
-static bool matmul_infer(tgi_call *call) {
+static bool infer(tgi_call *call) {
     matmul_attributes *stacks = call->attributes;
     const tg_dims *a = &call->inputs[0]->shape, *b = &call->inputs[1]->shape;
     const char *fault = "neither may have rank 0";
@@ -83,7 +81,7 @@ static tgi_buffer *multiply_stacks(tg_context *context, tg_dtype dtype, const tg
     return tgi_multiply(context, out, product);
 }
 
-static tgi_buffer *matmul_forward(tgi_call *call) {
+static tgi_buffer *forward(tgi_call *call) {
     tg_context *context = call->context;
     const matmul_attributes *stacks = call->attributes;
     tgi_buffer *a = as_stack(context, call->inputs[0], &stacks->a), *b = as_stack(context, call->inputs[1], &stacks->b);
@@ -202,7 +200,7 @@ static tgi_form form_of(const matmul_attributes *stacks) {
     return (tgi_form){&side_op, {stacks->a, stacks->b, stacks->out}, .compute = compute_side};
 }
 
-static void matmul_vjp(tgi_vjp *back) {
+static void vjp(tgi_vjp *back) {
     tg_context *context = back->context;
     tgi_form form = form_of(back->attributes);
     tgi_buffer *sides[] = {tgi_saved_buffer(back, A), tgi_saved_buffer(back, B),
@@ -214,7 +212,7 @@ static void matmul_vjp(tgi_vjp *back) {
                                   tgi_input_shape(back, form.side)));
 }
 
-static void matmul_rule(tgi_vjp *back) {
+static void rule(tgi_vjp *back) {
     tgi_form form = form_of(back->attributes);
     tg_tensor sides[] = {tgi_saved_input(back, A, A), tgi_saved_input(back, B, B),
                          tg_reshape(tgi_rule_cotangent(back), form.shapes[OUTPUT])};
@@ -224,91 +222,11 @@ static void matmul_rule(tgi_vjp *back) {
 }
 
 const tgi_op tgi_op_matmul = {
-    TGI_OP_NAMED(matmul),      .inputs = {"a", "b"},
-    .required_inputs = 2,      .attributes_size = sizeof(matmul_attributes),
-    .saved_count = 2,          .infer = matmul_infer,
-    .forward = matmul_forward, .vjp = matmul_vjp,
-    .rule = matmul_rule,
+    TGI_OP_NAMED(matmul), .inputs = {"a", "b"}, .required_inputs = 2, .attributes_size = sizeof(matmul_attributes),
+    .saved_count = 2,     .infer = infer,       .forward = forward,   .vjp = vjp,
+    .rule = rule,
 };
 
 tg_tensor tg_matmul(tg_tensor a, tg_tensor b) {
     return tgi_apply(NULL, &tgi_op_matmul, (tg_tensor[]){a, b}, 2, &(matmul_attributes){0});
-}
-
-typedef struct linear_attributes {
-    tg_activation activation;
-    uint32_t rows, in, out; /* derived */
-} linear_attributes;
-
-enum { X, WEIGHT, BIAS };
-enum { SAVED_X, SAVED_WEIGHT, SAVED_ACTIVATION, SAVED_COUNT };
-
-static bool linear_infer(tgi_call *call) {
-    linear_attributes *a = call->attributes;
-    const tg_dims *x = &call->inputs[X]->shape, *weight = &call->inputs[WEIGHT]->shape;
-    if (weight->count != 2 || x->count == 0 || x->at[x->count - 1] != weight->at[1])
-        return tgi_refuse(call->context,
-                          "x has shape %s and the weight has shape %s; they must be (..., in) and (out, in)",
-                          tg_dims_format(*x).text, tg_dims_format(*weight).text);
-    a->rows = (uint32_t)tgi_product(x, 0, x->count - 1);
-    a->in = (uint32_t)weight->at[1];
-    a->out = (uint32_t)weight->at[0];
-    call->shape.at[x->count - 1] = a->out;
-    return tgi_check_operand(call->context, "the bias", call->inputs[BIAS], &TG_DIMS(a->out));
-}
-
-static tgi_buffer *linear_forward(tgi_call *call) {
-    tg_context *context = call->context;
-    const linear_attributes *a = call->attributes;
-    tgi_buffer *x = tgi_in_layout(context, call->inputs[X], TGI_PLAIN);
-    tgi_buffer *weight = tgi_in_layout(context, call->inputs[WEIGHT], TGI_PLAIN);
-    tgi_epilogue epilogue = tgi_begin_epilogue(call, a->activation, TGI_PLAIN);
-    tgi_matmul_args product = tgi_product_of(epilogue.written, tgi_row_major(x, a->rows, a->in),
-                                             tgi_transposed(tgi_row_major(weight, a->out, a->in)));
-    product.bias = tgi_array_of(call->inputs[BIAS]);
-    product.activation = epilogue.fused;
-    tgi_multiply(context, epilogue.written, product);
-    tgi_save(call, SAVED_X, tgi_needs(call, WEIGHT) ? x : NULL);
-    tgi_save(call, SAVED_WEIGHT, tgi_needs(call, X) ? weight : NULL);
-    return tgi_end_epilogue(call, &epilogue, SAVED_ACTIVATION);
-}
-
-static void linear_vjp(tgi_vjp *back) {
-    const linear_attributes *a = back->attributes;
-    tgi_matrix dz = tgi_row_major(
-        tgi_epilogue_vjp(back, a->activation, SAVED_ACTIVATION, BIAS, back->g->shape.count - 1), a->rows, a->out);
-    tgi_give_product(back, WEIGHT, tgi_transposed(dz), tgi_row_major(tgi_saved_buffer(back, SAVED_X), a->rows, a->in));
-    tgi_give_product(back, X, dz, tgi_row_major(tgi_saved_buffer(back, SAVED_WEIGHT), a->out, a->in));
-}
-
-static void linear_rule(tgi_vjp *back) {
-    const linear_attributes *a = back->attributes;
-    tg_tensor dz = tgi_epilogue_rule(back, a->activation, SAVED_ACTIVATION, BIAS, back->node->shape.count - 1);
-    if (tgi_wants(back, X))
-        tgi_rule_give(back, X, tg_matmul(dz, tgi_saved_input(back, WEIGHT, SAVED_WEIGHT)));
-    if (tgi_wants(back, WEIGHT))
-        tgi_rule_give(back, WEIGHT,
-                      tg_matmul(tg_transpose(tg_reshape(dz, TG_DIMS(a->rows, a->out)), 0, 1),
-                                tg_reshape(tgi_saved_input(back, X, SAVED_X), TG_DIMS(a->rows, a->in))));
-}
-
-const tgi_op tgi_op_linear = {
-    TGI_OP_NAMED(linear),
-    .inputs = {"x", "the weight", "the bias"},
-    .required_inputs = 2,
-    .fields = {TGI_WORD_FIELD(linear_attributes, activation, tgi_activations, 0)},
-    .attributes_size = sizeof(linear_attributes),
-    .saved_count = SAVED_COUNT,
-    .infer = linear_infer,
-    .forward = linear_forward,
-    .vjp = linear_vjp,
-    .rule = linear_rule,
-};
-
-tg_tensor tg_linear(tg_tensor x, tg_tensor weight, tg_tensor bias, const tg_linear_options *given) {
-    tg_tensor inputs[] = {x, weight, bias};
-    tg_context *context = tgi_context_of(inputs, 3);
-    tg_linear_options options;
-    tgi_read_options(context, "linear", &options, sizeof options, given);
-    return tgi_apply(context, &tgi_op_linear, inputs, 3, &(linear_attributes){.activation = options.activation});
 }

@@ -84,7 +84,7 @@ static void recurrence_rule(tgi_vjp *back);
 /* The state before each step, from 0. */
 static tg_tensor recurrence(tg_tensor factors, tg_tensor terms, scan_attributes direction) {
     static const tgi_op op = {TGI_NO_ID,
-                              "recurrence",
+                              "cumprod_adjoint",
                               {"the factors", "the terms"},
                               2,
                               .attributes_size = sizeof direction,

@@ -29,8 +29,6 @@ static bool check_input(tg_context *context, int rank, const tg_dims *x) {
 }
 
 bool tgi_check_windows(tg_context *context, tgi_window_lists *lists, int rank, const tg_dims *x) {
-    if (rank < 1 || rank > TGI_SPATIAL)
-        return tgi_refuse(context, "the spatial rank is %d; it must be 1 to %d", rank, TGI_SPATIAL);
     return tgi_spread_list(context, "kernel", &lists->kernel, rank, 1) &&
            check_positive(context, "kernel", &lists->kernel) &&
            tgi_spread_list(context, "stride", &lists->stride, rank, 1) &&

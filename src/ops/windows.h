@@ -15,7 +15,7 @@ typedef struct tgi_window_lists {
 /* Gives a list of no entries `fallback` for each axis, and repeats a single entry. */
 bool tgi_spread_list(tg_context *context, const char *name, tg_dims *list, int rank, int64_t fallback);
 
-/* Checks the spatial rank, the lists and x's spatial axes, in the documented order. */
+/* Checks the lists and x's spatial axes, in the documented order. The caller has checked the spatial rank. */
 bool tgi_check_windows(tg_context *context, tgi_window_lists *lists, int rank, const tg_dims *x);
 
 /* The axis of x's channels: 1 with a batch axis, and 0 without. */
