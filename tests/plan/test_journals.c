@@ -81,6 +81,16 @@ static tg_tensor fire(network *n, tg_tensor x) {
     return conv(n, tg_concat(parts, 3, 1), 9, 1, 2, 1);
 }
 
+/* A chain writes into the concatenation, from its depthwise convolution or from its projection. */
+static tg_tensor branches(network *n, tg_tensor x) {
+    int64_t wide = 32 * pick(n, 1, 2), groups = pick(n, 0, 2) ? wide : wide / 16, first = pick(n, 0, 1);
+    tg_tensor parts[2];
+    parts[first] = activated(n, conv(n, conv(n, x, wide, 1, 1, 1), wide, 3, 1, groups));
+    tg_tensor mixed = conv(n, conv(n, x, wide, 1, 1, 1), wide, 3, 1, wide);
+    parts[1 - first] = conv(n, mixed, pick(n, 9, 30), 1, 1, 1);
+    return conv(n, tg_concat(parts, 2, 1), 9, 1, 1, 1);
+}
+
 /* Each of these values has a second reader, or is written over what a fill has left. */
 static tg_tensor unfusable(network *n, tg_tensor x) {
     tg_tensor y = conv(n, x, pick(n, 9, 30), 1, 1, 1), z = conv(n, x, tg_shape(y).at[1], 1, 1, 1);
@@ -192,10 +202,15 @@ static void work_that_leaves_its_rehearsal_stays_right(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        FAMILY(inverted_residual, 2, 5, 1, 3), FAMILY(separable, 2, 2, 1, 3),
-        FAMILY(residual, 3, 3, 0, 2),          FAMILY(fire, 6, 6, 0, 4),
-        FAMILY(unfusable, 0, 0, 0, 3),         FAMILY(dense, 1, 1, 0, 2),
-        FAMILY(long_line, 0, 0, 0, 0),         CONTEXT_TEST(work_that_leaves_its_rehearsal_stays_right),
+        FAMILY(inverted_residual, 2, 5, 1, 3),
+        FAMILY(separable, 2, 2, 1, 3),
+        FAMILY(residual, 3, 3, 0, 2),
+        FAMILY(fire, 6, 6, 0, 4),
+        FAMILY(branches, 5, 6, 2, 6),
+        FAMILY(unfusable, 0, 0, 0, 3),
+        FAMILY(dense, 1, 1, 0, 2),
+        FAMILY(long_line, 0, 0, 0, 0),
+        CONTEXT_TEST(work_that_leaves_its_rehearsal_stays_right),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

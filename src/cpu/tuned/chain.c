@@ -69,11 +69,12 @@ static void run_band(const chain_job *job, uint64_t item, char *memory) {
         *state = (ring_state){item, end};
         source = (row_ring){(const float *)(state + 1), job->ring_rows, false};
     }
+    uint64_t pitch = job->links[TGI_DEPTHWISE]->request.pitch; /* more than the channels in a concatenation */
     float *band = job->links[TGI_PROJECTION] ? (float *)(void *)(memory + job->band_at)
-                                             : (float *)job->middle->output.data + first_cell * channels;
+                                             : (float *)job->middle->output.data + first_cell * pitch;
     for (uint64_t row = 0; row < rows; row++)
-        slide_along_row(job->links[TGI_DEPTHWISE], source, (uint32_t)(first + row), band + row * w->out[2] * channels,
-                        0, 1, (float *)(void *)(memory + job->dump_at));
+        slide_along_row(job->links[TGI_DEPTHWISE], source, (uint32_t)(first + row), band + row * w->out[2] * pitch, 0,
+                        1, (float *)(void *)(memory + job->dump_at));
     if (job->links[TGI_PROJECTION])
         project(job, first_cell, rows * w->out[2], band);
 }
