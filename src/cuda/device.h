@@ -216,6 +216,9 @@ static inline uint64_t tgi_repacked_count(const tgi_repacking *of) {
 bool tgi_cuda_repack_weights(tgi_cuda *cuda, tgi_repack_args *list);
 bool tgi_cuda_finish(tgi_cuda *cuda, tg_dtype precision, const tgi_epilogue_args *epilogue);
 
+/* footprint.c. The elements from the first of a product's left or right factor to its last, over the whole batch. */
+uint64_t tgi_factor_span(const tgi_matmul_args *a, bool left);
+
 /* check.c, matmul.c, conv.c, direct_conv.c and pool.c */
 bool tgi_cuda_check(tgi_cuda *cuda, const tgi_check_args *a);
 bool tgi_cuda_matmul(tgi_cuda *cuda, tg_dtype precision, const tgi_matmul_args *a);

@@ -21,14 +21,17 @@ static uint64_t span_of(const tgi_walk *walk, int array) {
     return span;
 }
 
-static uint64_t matrix_span(uint32_t rows, uint32_t columns, const uint32_t stride[2]) {
-    return (tgi_max(rows, 1) - 1) * stride[0] + (tgi_max(columns, 1) - 1) * stride[1];
+uint64_t tgi_factor_span(const tgi_matmul_args *a, bool left) {
+    const uint32_t *stride = left ? a->a_stride : a->b_stride;
+    uint32_t rows = left ? a->m : a->k, columns = left ? a->k : a->n;
+    return span_of(&a->batch, left ? 1 : 2) + (tgi_max(rows, 1) - 1) * stride[0] +
+           (tgi_max(columns, 1) - 1) * stride[1];
 }
 
 static void of_matmul(entry *noted, const tgi_matmul_args *a) {
     writes(noted, a->out, tgi_walk_count(&a->batch) * a->m * a->n);
-    reads(noted, a->a, span_of(&a->batch, 1) + matrix_span(a->m, a->k, a->a_stride));
-    reads(noted, a->b, span_of(&a->batch, 2) + matrix_span(a->k, a->n, a->b_stride));
+    reads(noted, a->a, tgi_factor_span(a, true));
+    reads(noted, a->b, tgi_factor_span(a, false));
     reads(noted, a->bias, a->n);
 }
 

@@ -6,7 +6,7 @@ typedef struct matrix {
     tgi_array array;
     cublasOperation_t operation;
     int leading;
-    uint64_t span; /* from the batch's first element to its last */
+    uint64_t span;
 } matrix;
 
 void tgi_cuda_stop_cublas(tgi_cuda *cuda) {
@@ -54,9 +54,7 @@ static bool describe(matrix *described, const tgi_matmul_args *a, bool left) {
     bool by_rows = (stride[1] == 1 || columns == 1) && (stride[0] >= columns || rows == 1);
     bool by_columns = (stride[0] == 1 || rows == 1) && (stride[1] >= rows || columns == 1);
     uint32_t leading = by_rows ? (rows == 1 ? columns : stride[0]) : (columns == 1 ? rows : stride[1]);
-    uint64_t span = (uint64_t)(rows - 1) * stride[0] + (uint64_t)(columns - 1) * stride[1] + 1;
-    for (int axis = 0; axis < a->batch.rank; axis++)
-        span += (uint64_t)(a->batch.size[axis] - 1) * a->batch.stride[left ? 1 : 2][axis];
+    uint64_t span = tgi_factor_span(a, left);
     *described = (matrix){left ? a->a : a->b, by_rows ? CUBLAS_OP_N : CUBLAS_OP_T, (int)leading, span};
     return (by_rows || by_columns) && span <= INT_MAX;
 }
