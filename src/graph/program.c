@@ -189,7 +189,7 @@ void tgi_program_run(tgi_program *program, const tg_tensor *inputs, size_t count
         program->has_kept_values = false;
         program->kept_at = sum_of_versions(program);
         apply_entries(program, inputs, outputs, COMPUTE_AND_KEEP);
-    } else if (tgi_may_plan(context, &work) && !context->segment && !adds_to_tape(program)) {
+    } else if (tgi_may_plan(context, &work) && !adds_to_tape(program)) {
         tgi_run_planned(context, &program->plans, &work);
     } else {
         apply_entries(program, inputs, outputs, REUSE_KEPT);

@@ -9,7 +9,7 @@ enum {
 
 bool tgi_may_plan(const tg_context *context, const tgi_work *work) {
     bool may = !context->step_depth && !context->capture && !context->walk && !context->recording && !context->trace &&
-               !context->profile && !context->anomaly_mode;
+               !context->profile && !context->anomaly_mode && !context->segment;
     for (size_t i = 0; may && i < work->input_count; i++)
         may = !tgi_find(work->inputs[i])->node;
     return may;

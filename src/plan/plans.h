@@ -13,7 +13,11 @@ typedef struct tgi_plans {
     uint64_t misses;
 } tgi_plans;
 
-/* Whether a replay would hide nothing from the debugging modes, and no gradient from the caller's own inputs. */
+/*
+ * Whether a replay would hide nothing from the debugging modes, and no gradient from the caller's own inputs. An open
+ * segment forbids it too: that would keep some of the run's buffers beyond the capture, and free them under the
+ * journal.
+ */
 bool tgi_may_plan(const tg_context *context, const tgi_work *work);
 
 void tgi_run_planned(tg_context *context, tgi_plans *plans, const tgi_work *work);

@@ -1,7 +1,7 @@
 /* Steps: a user's function, which a plan may stand in for. */
 #include "plan/plans.h"
 #include "runtime/client/options.h"
-#include "tape/node.h"
+#include "runtime/compute.h"
 
 struct tg_step {
     tg_context *context;
@@ -27,15 +27,10 @@ tg_step *tg_step_create(tg_context *context, tg_function function, void *user) {
     return tg_step_create_with(context, function, user, NULL);
 }
 
-/* A replay gives a copy, so a result that is a tensor from outside the step must not follow its later changes. */
-static tg_tensor unshared(tg_tensor result) {
-    tgi_slot *slot = tgi_find(result);
-    if (!slot || tgi_unshare(result.context, slot))
-        return result;
-    tg_release(result);
-    return tg_poison(result.context);
-}
-
+/*
+ * The function may have left scopes open, so the result gets its handle once they have ended. A replay gives a copy, so
+ * a result that is a tensor from outside the step must not follow its later changes either.
+ */
 static void call(void *user, const tg_tensor *inputs, tg_tensor *results) {
     const tg_step *step = user;
     tg_context *context = step->context;
@@ -43,14 +38,13 @@ static void call(void *user, const tg_tensor *inputs, tg_tensor *results) {
     context->step_depth++;
     tg_tensor result = tgi_failed(context) ? TG_NONE : step->function(step->user, inputs);
     context->step_depth--;
-    if (!tgi_enter(context, "step_run")) {
-        result = tg_poison(context);
-    } else if (!tg_is_none(result)) {
-        const tgi_slot *slot = tgi_resolve(context, result, "the step's result");
-        result = tg_keep(tgi_new_handle(context, slot ? slot->buffer : NULL, NULL));
-    }
+    const tgi_slot *slot = tgi_enter(context, "step_run") && !tg_is_none(result)
+                               ? tgi_resolve(context, result, "the step's result")
+                               : NULL;
+    tgi_buffer *value = slot ? tgi_hold(slot->buffer) : NULL, *mark = context->temporaries;
     tg_scope_end(scope);
-    results[0] = unshared(result);
+    results[0] = value || tgi_failed(context) ? tgi_hand_out(context, tgi_unshared(context, value), mark) : result;
+    tgi_drop(context, value);
 }
 
 tg_tensor tg_step_run(tg_step *step, const tg_tensor *inputs, size_t count) {

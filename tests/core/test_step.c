@@ -92,6 +92,38 @@ static void a_result_does_not_follow_later_runs(void **state) {
     tg_step_destroy(step);
 }
 
+static tg_tensor add_one(void *leaves_a_scope, const tg_tensor *inputs) {
+    if (leaves_a_scope)
+        tg_no_grad_begin(inputs[0].context);
+    return tg_add(inputs[0], tg_ones(inputs[0].context, TG_F32, TG_DIMS(1)));
+}
+
+static void a_step_ends_the_scopes_that_its_function_leaves_open(void **state) {
+    tg_tensor x = VECTOR(*state, TG_F32, 3);
+    tg_step *step = tg_step_create_with(*state, add_one, *state, TG_STEP(.planned = true));
+    for (int run = 0; run < 4; run++)
+        assert_values(tg_step_run(step, &x, 1), 4);
+    assert_true(tg_grad_enabled(*state));
+    tg_step_destroy(step);
+}
+
+/* The scope holds the step's constant, and frees it when it ends. */
+static void a_step_that_ran_under_recomputation_writes_to_no_other_tensor(void **state) {
+    tg_tensor x = VECTOR(*state, TG_F32, 3), others[8];
+    tg_step *step = tg_step_create_with(*state, add_one, NULL, TG_STEP(.planned = true));
+    for (int run = 0; run < 4; run++) {
+        tg_scope scope = tg_recompute_begin(*state);
+        assert_values(tg_step_run(step, &x, 1), 4);
+        tg_scope_end(scope);
+    }
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        others[i] = VECTOR(*state, TG_F32, 7);
+    assert_values(tg_step_run(step, &x, 1), 4);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        assert_values(others[i], 7);
+    tg_step_destroy(step);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(a_step_trains_and_leaves_only_its_result),
@@ -99,6 +131,8 @@ int main(void) {
         CONTEXT_TEST(the_host_stays_out_of_a_step),
         CONTEXT_TEST(wrong_steps_are_refused),
         CONTEXT_TEST(a_result_does_not_follow_later_runs),
+        CONTEXT_TEST(a_step_ends_the_scopes_that_its_function_leaves_open),
+        CONTEXT_TEST(a_step_that_ran_under_recomputation_writes_to_no_other_tensor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
