@@ -6,5 +6,5 @@ add_library(tapegrad_io SHARED cursor.c file.c gzip.c memory.c stored.c text_ind
 add_library(tapegrad::io ALIAS tapegrad_io)
 tapegrad_source_target(tapegrad_io)
 set_target_properties(tapegrad_io PROPERTIES OUTPUT_NAME tapegrad-io)
-tapegrad_use_system(tapegrad_io c_locale clock files threads)
+tapegrad_use_system(tapegrad_io c_locale clock files memory_stream threads)
 target_link_libraries(tapegrad_io PUBLIC tapegrad PRIVATE PkgConfig::TAPEGRAD_CODECS m)

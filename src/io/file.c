@@ -3,6 +3,7 @@
 #include "io/memory.h"
 #include "runtime/client/status.h"
 #include "system/c_locale.h"
+#include "system/memory_stream.h"
 #include <errno.h>
 #include <stdlib.h>
 

@@ -28,6 +28,6 @@ target_sources(tapegrad_onnx PRIVATE export/formula.c export/node.c export/save.
 add_library(tapegrad::onnx ALIAS tapegrad_onnx)
 tapegrad_source_target(tapegrad_onnx)
 set_target_properties(tapegrad_onnx PROPERTIES OUTPUT_NAME tapegrad-onnx)
-tapegrad_use_system(tapegrad_onnx c_locale files)
+tapegrad_use_system(tapegrad_onnx c_locale files memory_stream)
 target_include_directories(tapegrad_onnx SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tapegrad_onnx PUBLIC tapegrad PRIVATE PkgConfig::TAPEGRAD_PROTOBUF_C m)

@@ -4,6 +4,7 @@
 #include "report/png_writer.h"
 #include "report/svg.h"
 #include "runtime/client/status.h"
+#include "system/memory_stream.h"
 #include <stdlib.h>
 #include <tapegrad/core.h>
 #include <tapegrad/image.h>

@@ -7,6 +7,7 @@
 /* What the thread had before. */
 typedef struct tgi_locale {
     void *callers;
+    void *turn; /* This and the next are for Windows. */
     int sharing;
 } tgi_locale;
 

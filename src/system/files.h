@@ -82,22 +82,6 @@ bool tgi_draft_publish(const tgi_draft *draft);
 /* Ends a closed draft that was not published. */
 void tgi_draft_discard(const tgi_draft *draft);
 
-/* Streams into memory */
-
-/* It points into itself, so it is not copied. */
-typedef struct tgi_memory_stream {
-    FILE *stream;
-    char *bytes; /* For free(), once the stream is closed, also after a failure. */
-    size_t length, capacity;
-    bool has_lost;         /* Some bytes, for lack of memory. */
-    void *pipe, *gatherer; /* On Windows. */
-} tgi_memory_stream;
-
-bool tgi_memory_stream_open(tgi_memory_stream *memory);
-
-/* True if `bytes` holds all that was written. */
-bool tgi_memory_stream_close(tgi_memory_stream *memory);
-
 /* Terminals */
 
 /* The width of the terminal that a stream writes to, 0 if that is unknown, or -1 for a stream that is no terminal. */

@@ -2,6 +2,10 @@ tapegrad_add_test(system_paths SOURCES test_paths.c LIBRARIES tapegrad::io OWN_C
 target_include_directories(test_system_paths PRIVATE ${PROJECT_SOURCE_DIR}/src)
 tapegrad_use_system(test_system_paths files)
 tapegrad_add_test(system_fma SOURCES test_fma.c)
-if(NOT WIN32) # There every test has it.
+if(WIN32) # There every test has fma.c.
+  tapegrad_add_test(system_locale SOURCES windows/test_locale.c)
+  tapegrad_use_system(test_system_locale c_locale)
+else()
+  target_link_options(test_system_paths PRIVATE LINKER:--wrap=fchmod)
   target_sources(test_system_fma PRIVATE ${PROJECT_SOURCE_DIR}/src/system/windows/fma.c)
 endif()

@@ -5,6 +5,7 @@
 #include "support/support.h"
 #include "system/files.h"
 #include <errno.h>
+#include <sys/stat.h>
 #include <tapegrad/io.h>
 #include <unistd.h>
 #ifdef _WIN32
@@ -126,6 +127,33 @@ static void the_target_changes_only_when_a_draft_is_published(void **state) {
     assert_error(*state, TG_ERROR_IO, folder, "directory");
 }
 
+#ifndef _WIN32
+static mode_t at_creation;
+
+int __real_fchmod(int descriptor, mode_t permissions);
+int __wrap_fchmod(int descriptor, mode_t permissions);
+
+int __wrap_fchmod(int descriptor, mode_t permissions) {
+    struct stat status;
+    assert_int_equal(fstat(descriptor, &status), 0);
+    at_creation = status.st_mode & 0777;
+    return __real_fchmod(descriptor, permissions);
+}
+
+static void the_draft_of_a_private_file_is_never_open_to_others(void **state) {
+    const char *path = test_path("private");
+    save(*state, path, 1);
+    assert_int_equal(chmod(path, 0600), 0);
+    mode_t mask = umask(0);
+    tgi_draft draft;
+    assert_true(tgi_draft_open(&draft, path));
+    umask(mask);
+    assert_true(tgi_draft_close(&draft));
+    tgi_draft_discard(&draft);
+    assert_int_equal(at_creation, 0600);
+}
+#endif
+
 /* Windows can replace an open file only on NTFS, and never one that another program holds for itself. */
 static void a_reader_keeps_its_content_while_the_file_is_saved(void **state) {
     const char *folder = new_folder(test_path("open")), *path = test_path("open/file");
@@ -172,6 +200,9 @@ int main(void) {
         CONTEXT_TEST(the_target_changes_only_when_a_draft_is_published),
         CONTEXT_TEST(a_reader_keeps_its_content_while_the_file_is_saved),
         CONTEXT_TEST(a_device_is_written_to_and_is_no_terminal),
+#ifndef _WIN32
+        CONTEXT_TEST(the_draft_of_a_private_file_is_never_open_to_others),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,6 @@
 #define _GNU_SOURCE 1
 #include "system/files.h"
 
-#include "system/appending.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -126,14 +125,14 @@ static bool follow_links(const char *path, char target[TGI_PATH_SIZE]) {
 }
 
 /* mkstemp() would ignore the umask. */
-static int create_temporary(tgi_draft *draft) {
+static int create_temporary(tgi_draft *draft, mode_t permissions) {
     for (unsigned attempt = 0;; attempt++) {
         if (snprintf(draft->temporary, TGI_PATH_SIZE, "%.*s.tapegrad-%ld-%u.tmp", (int)tgi_folder_length(draft->target),
                      draft->target, (long)getpid(), attempt) >= TGI_PATH_SIZE) {
             errno = ENAMETOOLONG;
             return -1;
         }
-        int descriptor = open(draft->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        int descriptor = open(draft->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
         if (descriptor >= 0 || errno != EEXIST)
             return descriptor;
     }
@@ -144,14 +143,16 @@ bool tgi_draft_open(tgi_draft *draft, const char *path) {
     bool exists = stat(path, &previous) == 0;
     /* An open file that has lost its name cannot be replaced either. */
     bool is_direct = exists && (!S_ISREG(previous.st_mode) || previous.st_nlink == 0);
+    /* They hold from the start, since whoever opens the file while it is still empty can read on. */
+    mode_t permissions = exists ? previous.st_mode & 0777 : 0666;
     draft->temporary[0] = '\0';
     int descriptor = is_direct                           ? open(path, O_WRONLY | O_TRUNC | O_CLOEXEC)
-                     : follow_links(path, draft->target) ? create_temporary(draft)
+                     : follow_links(path, draft->target) ? create_temporary(draft, permissions)
                                                          : -1;
     if (descriptor < 0)
         return false;
     if (exists && !is_direct)
-        fchmod(descriptor, previous.st_mode & 0777);
+        fchmod(descriptor, permissions); /* The umask may have taken some. */
     draft->stream = fdopen(descriptor, "wb");
     if (!draft->stream) {
         tgi_close(descriptor);
@@ -161,8 +162,8 @@ bool tgi_draft_open(tgi_draft *draft, const char *path) {
 }
 
 static bool reach_disk(int descriptor) {
-#ifdef __APPLE__ /* There fsync() leaves the bytes in the drive's cache. Not every file system has the stronger call.  \
-                  */
+#ifdef __APPLE__
+    /* There fsync() leaves the bytes in the drive's cache. Not every file system has the stronger call. */
     if (fcntl(descriptor, F_FULLFSYNC) == 0)
         return true;
 #endif
@@ -188,30 +189,6 @@ void tgi_draft_discard(const tgi_draft *draft) {
     if (draft->temporary[0])
         unlink(draft->temporary);
     errno = cause;
-}
-
-/* Streams into memory */
-
-#ifdef __linux__ /* There open_memstream() drops what it has no room for, and sets no error. */
-static ssize_t append(void *user, const char *data, size_t count) {
-    tgi_memory_stream_append(user, data, count);
-    return (ssize_t)count;
-}
-#endif
-
-bool tgi_memory_stream_open(tgi_memory_stream *memory) {
-    *memory = (tgi_memory_stream){0};
-#ifdef __linux__
-    memory->stream = fopencookie(memory, "w", (cookie_io_functions_t){.write = append});
-#else
-    memory->stream = open_memstream(&memory->bytes, &memory->length);
-#endif
-    return memory->stream != NULL;
-}
-
-bool tgi_memory_stream_close(tgi_memory_stream *memory) {
-    bool is_whole = !ferror(memory->stream);
-    return fclose(memory->stream) == 0 && is_whole && !memory->has_lost;
 }
 
 /* Terminals */

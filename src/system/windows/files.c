@@ -1,7 +1,6 @@
 /* Only the wide calls of Windows take every name. The narrow ones read a path in the code page of the machine. */
 #include "system/files.h"
 
-#include "system/appending.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <io.h>
@@ -240,9 +239,9 @@ void tgi_close(int descriptor) {
 /* Saving */
 
 /* It takes over the handle, which may be the NULL of a failure. */
-static FILE *stream_of(HANDLE file, const char *mode) {
+static FILE *stream_of(HANDLE file) {
     int descriptor = descriptor_of(file, _O_RDWR);
-    FILE *stream = descriptor < 0 ? NULL : _fdopen(descriptor, mode);
+    FILE *stream = descriptor < 0 ? NULL : _fdopen(descriptor, "wb");
     if (descriptor >= 0 && !stream)
         tgi_close(descriptor);
     return stream;
@@ -288,7 +287,7 @@ bool tgi_draft_open(tgi_draft *draft, const char *path) {
         return false;
     }
     if (kind == TGI_PIPE_OR_DEVICE) {
-        draft->stream = stream_of(open_path(path, GENERIC_WRITE, OPEN_EXISTING, NULL), "wb");
+        draft->stream = stream_of(open_path(path, GENERIC_WRITE, OPEN_EXISTING, NULL));
         return draft->stream != NULL;
     }
     if (!tgi_resolve_path(path, draft->target))
@@ -296,7 +295,7 @@ bool tgi_draft_open(tgi_draft *draft, const char *path) {
     SECURITY_ATTRIBUTES security = {sizeof security, permissions_of(draft->target), FALSE};
     HANDLE file = create_temporary(draft, &security);
     free(security.lpSecurityDescriptor);
-    draft->stream = stream_of(file, "wb");
+    draft->stream = stream_of(file);
     if (file && !draft->stream)
         tgi_draft_discard(draft);
     return draft->stream != NULL;
@@ -347,49 +346,6 @@ void tgi_draft_discard(const tgi_draft *draft) {
     if (draft->temporary[0] && widen(draft->temporary, wide))
         DeleteFileW(wide);
     errno = cause;
-}
-
-/* Streams into memory. Windows has none, so the stream is a pipe, and a thread gathers what comes out of it. */
-
-enum { PIPE_BYTES = 64 << 10 };
-
-/* It reads on after a failure, or else the writer would wait for ever. */
-static DWORD WINAPI gather(void *user) {
-    tgi_memory_stream *memory = user;
-    char piece[PIPE_BYTES];
-    for (DWORD count; ReadFile(memory->pipe, piece, sizeof piece, &count, NULL);)
-        tgi_memory_stream_append(memory, piece, count);
-    memory->has_lost |= GetLastError() != ERROR_BROKEN_PIPE;
-    CloseHandle(memory->pipe);
-    return 0;
-}
-
-bool tgi_memory_stream_open(tgi_memory_stream *memory) {
-    HANDLE inlet;
-    *memory = (tgi_memory_stream){0};
-    if (!CreatePipe(&memory->pipe, &inlet, NULL, PIPE_BYTES))
-        return fail();
-    FILE *stream = stream_of(inlet, "wb");
-    if (stream)
-        memory->gatherer = CreateThread(NULL, 4 * PIPE_BYTES, gather, memory, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
-    if (!memory->gatherer) {
-        if (stream)
-            fclose(stream);
-        CloseHandle(memory->pipe);
-        errno = ENOMEM;
-        return false;
-    }
-    setvbuf(stream, NULL, _IOFBF, PIPE_BYTES);
-    memory->stream = stream;
-    return true;
-}
-
-bool tgi_memory_stream_close(tgi_memory_stream *memory) {
-    bool is_whole = !ferror(memory->stream);
-    is_whole = fclose(memory->stream) == 0 && is_whole;
-    WaitForSingleObject(memory->gatherer, INFINITE);
-    CloseHandle(memory->gatherer);
-    return is_whole && !memory->has_lost;
 }
 
 /* Terminals */
