@@ -81,8 +81,7 @@ static void check_input(const check *c, size_t input) {
                 if (!(fabs(given - measured) <= c->absolute + c->relative * fabs(measured)))
                     tg_fail(c->context, TG_ERROR_ARGUMENT,
                             "gradcheck: at order %d, for output element %zu and element %zu of input %zu, backward "
-                            "gives %.9g but "
-                            "finite differences give %.9g",
+                            "gives %.9g but finite differences give %.9g",
                             c->order, i, element, input, given, measured);
             }
         }

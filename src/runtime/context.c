@@ -3,7 +3,6 @@
 #include "common/cores.h"
 #include "math/element.h"
 #include "runtime/client/options.h"
-#include "runtime/compute.h"
 #include "runtime/faults.h"
 #include "runtime/upcalls.h"
 #include "system/memory.h"

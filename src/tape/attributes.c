@@ -30,8 +30,6 @@ int tgi_field_index(const tgi_op *op, const char *name) {
     return -1;
 }
 
-static bool holds_word(const tgi_field *field) { return field->kind == TGI_FIELD_WORD; }
-
 static size_t field_count(const tgi_op *op) {
     size_t count = 0;
     while (count < TG_MAX_ATTRIBUTES && op->fields[count].name)
@@ -48,7 +46,7 @@ static const char *word_in(const tgi_field *field, const void *attributes) {
 
 bool tgi_check_words(tg_context *context, const tgi_op *op, const void *attributes) {
     for (size_t i = 0; i < TG_MAX_ATTRIBUTES && op->fields[i].name; i++)
-        if (holds_word(&op->fields[i]) && !word_in(&op->fields[i], attributes))
+        if (op->fields[i].kind == TGI_FIELD_WORD && !word_in(&op->fields[i], attributes))
             return tgi_refuse(context, "the %s is not one of the known values", op->fields[i].name);
     return true;
 }
@@ -87,7 +85,8 @@ static bool import_word(tg_context *context, const tgi_field *field, const char 
 }
 
 static bool import_field(tg_context *context, const tgi_field *field, const tg_attribute *given, void *value) {
-    static const char *const expected[] = {"a number", "a whole number", "true or false", "a list of whole numbers"};
+    static const char *const expected[] = {"a number", "a whole number", "true or false", "a list of whole numbers",
+                                           "a word"};
     tg_attribute_kind kind = given->kind;
     if (field->kind == TGI_FIELD_REAL && (kind == TG_ATTRIBUTE_REAL || kind == TG_ATTRIBUTE_INTEGER))
         *(double *)value = kind == TG_ATTRIBUTE_REAL ? given->real : (double)given->integer;
@@ -97,11 +96,10 @@ static bool import_field(tg_context *context, const tgi_field *field, const tg_a
         *(bool *)value = given->integer != 0;
     else if (field->kind == TGI_FIELD_LIST && kind == TG_ATTRIBUTE_LIST)
         *(tg_dims *)value = given->list;
-    else if (holds_word(field) && kind == TG_ATTRIBUTE_WORD && given->word)
+    else if (field->kind == TGI_FIELD_WORD && kind == TG_ATTRIBUTE_WORD && given->word)
         return import_word(context, field, given->word, value);
     else
-        return tgi_refuse(context, "attribute \"%s\" must be %s", field->name,
-                          holds_word(field) ? "a word" : expected[field->kind]);
+        return tgi_refuse(context, "attribute \"%s\" must be %s", field->name, expected[field->kind]);
     return true;
 }
 
