@@ -313,7 +313,73 @@ def check_older_meanings(folder: Path) -> None:
         for mode in ("nearest", "linear"):
             stored = {"scales": np.float32([1, 1, heights, 2.5])}
             require_as_peer(folder, [node(op, ["x", "scales"], ["y"], mode=mode)], stored, x=x, opset=opset)
-    require_refusal(saved(folder, model_of([node("PRelu", ["x", "w"], ["y"])], {"w": W}, opset=6)), "opset 7")
+
+
+def check_opsets_before_9(folder: Path) -> None:
+    x = np.random.default_rng(0).standard_normal((2, 3, 4, 4), np.float32)
+    stored = {"w": W, "k": x.reshape(3, 2, 4, 4)[:, :, :2, :2], "n": np.int64(1)}
+    for old in [
+        node("AveragePool", ["x"], ["y"], kernel_shape=[3, 3], pads=[1, 1, 1, 1]),
+        node("BatchNormalization", ["x", *"wwww"], ["y"], spatial=1),
+        node("ConvTranspose", ["x", "k"], ["y"], strides=[2, 2], output_shape=[7, 7]),
+        node("ConvTranspose", ["x", "k"], ["y"], auto_pad="SAME_UPPER"),
+        node("Dropout", ["x"], ["y"], ratio=0.25),
+        node("Selu", ["x"], ["y"]),
+        node("Softmax", ["x"], ["y"]),
+    ]:
+        require_as_peer(folder, [old], stored, x=x, opset=7)
+    for opset, bad, word in [
+        (1, node("Pad", ["x"], ["y"], paddings=[0, 0, 1, 1]), "from opset 2"),
+        (1, node("Split", ["x", "w"], ["y"]), "from opset 2"),
+        (1, node("LpPool", ["x"], ["y"], p=2.0), '"p"'),
+        (3, node("Concat", ["x", "x"], ["y"]), '"axis"'),
+        (4, node("Reshape", ["x"], ["y"], shape=[6]), "from opset 5"),
+        (5, node("Cast", ["x"], ["y"], to="FLOAT"), '"to"'),
+        (5, node("Relu", ["x"], ["y"], consumed_inputs=[0]), '"consumed_inputs"'),
+        (5, node("Selu", ["x"], ["y"]), "from opset 6"),
+        (5, node("Tile", ["x", "n", "n"], ["y"]), "from opset 6"),
+        (6, node("Mul", ["x", "w"], ["y"], axis=1, broadcast=1), '"axis"'),
+        (6, node("BatchNormalization", ["x", *"wwww"], ["y"], is_test=1), '"is_test"'),
+        (6, node("PRelu", ["x", "w"], ["y"]), "from opset 7"),
+        (8, node("BatchNormalization", ["x", *"wwww"], ["y"], spatial=0), '"spatial"'),
+        (8, node("Upsample", ["x"], ["y"], scales=[1.0, 2.0]), "from opset 9"),
+    ]:
+        require_refusal(saved(folder, model_of([bad], stored, opset=opset)), f"({bad.op_type})", word)
+
+
+def check_no_opset_is_guessed(folder: Path) -> None:
+    model = model_of([node("Softmax", ["x"], ["y"])])
+    del model.opset_import[0]
+    require_refusal(saved(folder, model), "(Softmax)", "no opset")
+    model = model_of([call("F", "x", "y")], functions=[function("F", [node("Neg", ["a"], ["b"])])])
+    del model.opset_import[0]
+    require_result(saved(folder, model), -X)
+
+
+def check_no_attribute_is_passed_over(folder: Path) -> None:
+    words = np.int64([1, 9])
+    path = saved(folder, model_of([node("Clip", ["x"], ["y"], max=5.0)], x=words, opset=9))
+    require_refusal(path, "(Clip)", '"max"', x=words)
+    long = node("RNN", ["x", "x", "x"], ["y"], activations=["Tanh"] * 3)
+    require_refusal(saved(folder, model_of([long])), "(RNN)", "3 activations")
+    defaults = [helper.make_attribute(f"slope{i}", 0.5) for i in range(65)]
+
+    def leaking(count: int) -> Path:
+        leak = referring(node("LeakyRelu", ["a"], ["b"]), "alpha", f"slope{count - 1}")
+        leaks = function("F", [leak], defaults=defaults[:count])
+        return saved(folder, model_of([call("F", "x", "y")], functions=[leaks]))
+
+    require_result(leaking(64), np.where(X < 0, X / 2, X))
+    require_refusal(leaking(65), "65 attributes")
+
+
+def check_unnamed_parts_count(folder: Path) -> None:
+    for opset, split in [
+        (13, node("Split", ["x"], ["y", "", ""], axis=1)),
+        (13, node("Split", ["x", "sizes"], ["y", ""], axis=1)),
+        (18, node("Split", ["x"], ["y", "", ""], axis=1, num_outputs=3)),
+    ]:
+        require_result(saved(folder, model_of([split], {"sizes": np.int64([1, 2])}, opset=opset)), X[:, :1])
 
 
 def check_parts_of_a_split(folder: Path) -> None:

@@ -27,12 +27,6 @@ static void arithmetic(tgi_import *op) {
     tgi_out(op, 0, wraps ? tgi_as_type(op, (tgi_value){result.successor, TGI_INT64}, result.type) : result);
 }
 
-static void prelu(tgi_import *op) {
-    if (op->opset < 7)
-        tgi_decline(op, "before opset 7, its slopes lie along another axis");
-    fold(op);
-}
-
 /* The ops give 0 or 1 in their inputs' dtype. */
 static tgi_value as_bool(const tgi_import *op, tgi_value truth) {
     return (tgi_value){tgi_as_type(op, truth, tgi_is_floating(truth.type) ? TGI_INT64 : truth.type).successor,
@@ -88,9 +82,14 @@ static void is_infinite(tgi_import *op) {
     tgi_out(op, 0, as_bool(op, EMIT(op, "isinf", {x})));
 }
 
+/* Before opset 11 the bounds were attributes, and x was floating. */
 static void clip(tgi_import *op) {
-    double low = tgi_float(op, "min", -INFINITY), high = tgi_float(op, "max", INFINITY);
     tgi_value x = tgi_in(op, 0);
+    double low = -INFINITY, high = INFINITY;
+    if (op->input_count == 1 && tgi_is_floating(x.type)) {
+        low = tgi_float(op, "min", low);
+        high = tgi_float(op, "max", high);
+    }
     if (tgi_is_floating(x.type) && (!tgi_has_input(op, 1) || tgi_known_number(op, 1, &low)) &&
         (!tgi_has_input(op, 2) || tgi_known_number(op, 2, &high))) {
         tgi_out(op, 0,
@@ -181,7 +180,7 @@ const tgi_importer tgi_elementwise_importers[] = {
     {"BitwiseXor", fold, 2, 2, .as = "bitwise_xor"},
     {"Mul", arithmetic, 2, 2, .as = "mul"},
     {"Or", fold, 2, 2, .as = "logical_or"},
-    {"PRelu", prelu, 2, 2, .as = "leaky_relu_tensor", .limits = "Opsets before 7"},
+    {"PRelu", fold, 2, 2, .as = "leaky_relu_tensor", .limits = "Opsets before 7", .oldest_opset = 7},
     {"Sub", arithmetic, 2, 2, .as = "sub"},
     {"Xor", fold, 2, 2, .as = "logical_xor"},
     {"Equal", compare, 2, 2, .as = "eq"},
@@ -203,7 +202,7 @@ const tgi_importer tgi_elementwise_importers[] = {
     {"Min", fold, 1, TGI_ANY_COUNT, .as = "min"},
     {"Mod", modulo, 2, .most_inputs = 2},
     {"Pow", power, 2, .most_inputs = 2},
-    {"Selu", selu, 1, .most_inputs = 1},
+    {"Selu", selu, 1, 1, .oldest_opset = 6},
     {"Sum", fold, 1, TGI_ANY_COUNT, .as = "add"},
     {"Swish", swish, 1, .most_inputs = 1},
     {"Where", where, 3, .most_inputs = 3},

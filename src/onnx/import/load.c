@@ -105,7 +105,7 @@ static tg_layer *import_model(tgi_loader *loader) {
     const TgiOnnx__Model *model = loader->model;
     const TgiOnnx__Graph *graph = model->graph;
     loader->top = (tgi_frame){graph->node, graph->n_node,
-                              .opset = tgi_opset_in(loader, model->opset_import, model->n_opset_import, 1)};
+                              .opset = tgi_opset_in(loader, model->opset_import, model->n_opset_import, 0)};
     if (!tgi_survey(loader))
         return NULL;
     loader->builder = tg_graph_begin(loader->context);

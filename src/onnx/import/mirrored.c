@@ -81,11 +81,13 @@ static void slice(tgi_import *op) {
     end(op, &node);
 }
 
+/* An output without a name takes its part too. */
 static void split(tgi_import *op) {
     tgi_emission node = begin(op);
+    node.outputs = op->listed_output_count;
     move_to_input(op, "split", &node.in[1]);
     if (!tgi_has(node.in[1]) && !tgi_has_attribute(op, "num_outputs"))
-        node.with[TGI_MOST_MIRRORED_ATTRIBUTES] = INTEGER("num_outputs", (int64_t)op->output_count);
+        node.with[TGI_MOST_MIRRORED_ATTRIBUTES] = INTEGER("num_outputs", (int64_t)node.outputs);
     end(op, &node);
 }
 
@@ -194,6 +196,8 @@ static void recurrent(tgi_import *op) {
     const TgiOnnx__Attribute *given = tgi_attribute(op, "activations", TGI_KIND_STRINGS);
     size_t each = strcmp(op->importer->name, "LSTM") == 0 ? 3 : strcmp(op->importer->name, "GRU") == 0 ? 2 : 1;
     bool is_relu = each == 1 && given && given->n_strings && spells(given->strings[0], "Relu");
+    if (given && given->n_strings > 2 * each) /* Else each call of a function could walk a list as long as the file. */
+        tgi_decline(op, "it has %zu activations; the most is %zu", given->n_strings, 2 * each);
     for (size_t i = 0; given && i < given->n_strings; i++)
         if (!spells(given->strings[i], is_relu ? "Relu" : each > 1 && i % each == 0 ? "Sigmoid" : "Tanh"))
             tgi_decline(op, "its activations are not the default ones");
@@ -230,7 +234,7 @@ const tgi_importer tgi_mirrored_importers[] = {
     {"LpPool", mirror, 1, .most_inputs = 1},
     {"MaxPool", mirror, 1, 1, .limits = "Integers"},
     {"NonZero", mirror, 1, .most_inputs = 1},
-    {"Pad", pad, 1, .most_inputs = 4},
+    {"Pad", pad, 1, 4, .oldest_opset = 2},
     {"RMSNormalization", stashing, 2, .most_inputs = 2},
     {"RNN", recurrent, 3, 6, .limits = "`clip`, and other activations than Tanh or Relu throughout"},
     {"Range", stashing, 3, .most_inputs = 3},
@@ -244,20 +248,20 @@ const tgi_importer tgi_mirrored_importers[] = {
     {"ReduceProd", reduce, 1, .most_inputs = 2},
     {"ReduceSum", reduce, 1, .most_inputs = 2},
     {"ReduceSumSquare", reduce, 1, .most_inputs = 2},
-    {"Reshape", mirror, 2, .most_inputs = 2},
+    {"Reshape", mirror, 2, 2, .oldest_opset = 5},
     {"Resize", resize, 1, 4, .limits = "Integers, `tf_half_pixel_for_nn`, and a reversed region"},
-    {"ScatterND", mirror, 3, 3, .limits = "The reductions mul, max and min"},
+    {"ScatterND", mirror, 3, 3, .limits = "The reductions mul, max, min and mean"},
     {"Shape", mirror, 1, .most_inputs = 1},
     {"Size", mirror, 1, .most_inputs = 1},
     {"Slice", slice, 1, .most_inputs = 5},
     {"SpaceToDepth", mirror, 1, .most_inputs = 1},
-    {"Split", split, 1, .most_inputs = 2},
+    {"Split", split, 1, 2, .oldest_opset = 2},
     {"Squeeze", with_axes, 1, .most_inputs = 2},
-    {"Tile", mirror, 2, .most_inputs = 2},
+    {"Tile", mirror, 2, 2, .oldest_opset = 6},
     {"TopK", top_k, 1, .most_inputs = 2},
     {"Transpose", transpose, 1, .most_inputs = 1},
     {"Trilu", mirror, 1, .most_inputs = 2},
     {"Unsqueeze", with_axes, 1, .most_inputs = 2},
-    {"Upsample", resize, 1, 2, .limits = "Opsets before 9"},
+    {"Upsample", resize, 1, 2, .limits = "Opsets before 9", .oldest_opset = 9},
     {0},
 };

@@ -121,8 +121,8 @@ static void batch_normalization(tgi_import *op) {
 }
 
 static void group_normalization(tgi_import *op) {
-    if (op->opset < 21 || tgi_int(op, "stash_type", TGI_FLOAT) != TGI_FLOAT)
-        tgi_decline(op, "only its form of opset 21 is supported, with the default stash_type");
+    if (tgi_int(op, "stash_type", TGI_FLOAT) != TGI_FLOAT)
+        tgi_decline(op, "its stash_type is not supported");
     tgi_emission node = with_inputs(op);
     node.with[0] = INTEGER("groups", tgi_int(op, "num_groups", 0));
     node.with[1] = REAL("eps", tgi_float(op, "epsilon", 1e-5));
@@ -149,7 +149,7 @@ const tgi_importer tgi_network_importers[] = {
     {"CumSum", cumulate, 2, 2, .as = "cumsum"},
     {"GatherElements", gather_elements, 2, .most_inputs = 2},
     {"GridSample", grid_sample, 2, .most_inputs = 2},
-    {"GroupNormalization", group_normalization, 3, 3, .limits = "Its deprecated form of opset 18"},
+    {"GroupNormalization", group_normalization, 3, 3, .limits = "Its deprecated form of opset 18", .oldest_opset = 21},
     {"LogSoftmax", softmax, 1, 1, .as = "log_softmax"},
     {"MatMul", matmul, 2, 2, .limits = "Integers"},
     {"OneHot", one_hot, 3, 3, .limits = "Another `axis` than -1"},

@@ -4,11 +4,14 @@
 
 int64_t tgi_opset_in(tgi_loader *loader, TgiOnnx__Opset *const *imports, size_t count, int64_t fallback) {
     int64_t opset = fallback;
-    for (size_t i = 0; i < count; i++)
-        opset = tgi_is_standard(imports[i]->domain) ? imports[i]->version : opset;
-    if (opset < 1 || opset > TGI_NEWEST_OPSET)
-        tg_fail(loader->context, TG_ERROR_FORMAT, "its opset is %lld, and tapegrad %s knows 1 to %d", (long long)opset,
-                tg_version(), TGI_NEWEST_OPSET);
+    for (size_t i = 0; i < count; i++) {
+        if (!tgi_is_standard(imports[i]->domain))
+            continue;
+        opset = imports[i]->version;
+        if (opset < 1 || opset > TGI_NEWEST_OPSET)
+            tg_fail(loader->context, TG_ERROR_FORMAT, "its opset is %lld, and tapegrad %s knows 1 to %d",
+                    (long long)opset, tg_version(), TGI_NEWEST_OPSET);
+    }
     return opset;
 }
 
@@ -26,7 +29,7 @@ static const TgiOnnx__Attribute *resolve(const tgi_frame *frame, const TgiOnnx__
     for (size_t i = 0; i < frame->call->attribute_count; i++)
         if (strcmp(frame->call->attribute_names[i], name) == 0)
             return frame->call->attributes[i];
-    for (size_t i = 0; i < frame->function->n_attribute_proto && i < TGI_MOST_ATTRIBUTES; i++)
+    for (size_t i = 0; i < frame->function->n_attribute_proto; i++)
         if (strcmp(tgi_text(frame->function->attribute_proto[i]->name), name) == 0)
             return frame->function->attribute_proto[i];
     return NULL;
@@ -55,6 +58,7 @@ static bool stands_for_something(const tgi_named_value *named) {
 
 static void gather_values(const tgi_frame *frame, const TgiOnnx__Node *node, tgi_import *op) {
     op->output_count = named_count(node->output, node->n_output);
+    op->listed_output_count = node->n_output;
     op->inputs = tgi_arena_take(op->arena, node->n_input, sizeof(tgi_named_value *));
     op->outputs = tg_allocate(op->context, op->output_count + 1, sizeof *op->outputs);
     for (size_t i = 0; op->inputs && i < node->n_input; i++) {
@@ -78,6 +82,9 @@ static void call_function(const tgi_frame *caller, const TgiOnnx__Function *func
                        .function = function};
     if (op->input_count > function->n_input || op->output_count > function->n_output)
         tgi_decline(op, "it has more inputs or outputs than its function");
+    if (function->n_attribute_proto > TGI_MOST_ATTRIBUTES)
+        tgi_decline(op, "its function has defaults for %zu attributes; the most is %d", function->n_attribute_proto,
+                    TGI_MOST_ATTRIBUTES);
     for (size_t i = 0; i < function->n_input && tgi_index_reserve(op->context, &frame.values); i++) {
         tgi_named_value *given = tgi_has_input(op, i) ? op->inputs[i] : tgi_arena_take(op->arena, 1, sizeof *given);
         if (!given)
@@ -98,6 +105,11 @@ static void call_function(const tgi_frame *caller, const TgiOnnx__Function *func
 
 static void call_importer(tgi_import *op) {
     const tgi_importer *importer = op->importer;
+    if (!op->opset)
+        tgi_decline(op, "the file names no opset for the standard ops");
+    if (op->opset < importer->oldest_opset)
+        tgi_decline(op, "its form in opset %lld is not supported; it is read from opset %d on", (long long)op->opset,
+                    importer->oldest_opset);
     if (op->input_count < importer->least_inputs || op->input_count > importer->most_inputs)
         tgi_decline(op, "it has %zu inputs, but takes at %s %u", op->input_count,
                     op->input_count < importer->least_inputs ? "least" : "most",

@@ -29,6 +29,7 @@ typedef struct tgi_importer {
     uint32_t least_inputs, most_inputs;
     const char *as;     /* For a function that serves several ops: the op that this one becomes. */
     const char *limits; /* For the manual: what of it is refused. */
+    int oldest_opset;   /* Before it the op had other inputs or another meaning, and is refused. */
 } tgi_importer;
 
 #define TGI_ANY_COUNT UINT32_MAX
@@ -37,8 +38,9 @@ struct tgi_import {
     tg_context *context;
     tgi_arena *arena;
     const tgi_importer *importer;
-    int64_t opset;
+    int64_t opset;                    /* 0 if the file names none. */
     size_t input_count, output_count; /* Without absent ones at the end. */
+    size_t listed_output_count;       /* With them. */
     struct tgi_loader *loader;
     struct tgi_named_value **inputs, *outputs;
     const TgiOnnx__Attribute **attributes;
