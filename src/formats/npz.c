@@ -69,29 +69,32 @@ static int array_name_length(const char *entry) {
     return length >= 0 && strcmp(entry + length, SUFFIX) == 0 ? length : -1;
 }
 
-/* The entry of the array of that name or, for NULL, of the only one. */
+/* The entry of the array of that name or, for NULL, of the only one. Of namesakes NumPy reads the last. */
 static bool find_array(const tgi_input *input, zip_t *archive, const char *wanted, zip_uint64_t *found) {
     char listed[1024] = "";
     size_t used = 0;
     size_t count = 0;
+    bool is_found = false;
     for (zip_uint64_t entry = 0; entry < (zip_uint64_t)zip_get_num_entries(archive, 0); entry++) {
         const char *name = zip_get_name(archive, entry, ZIP_FL_ENC_RAW);
         int length = array_name_length(name);
         if (length < 0)
             continue;
-        *found = entry;
-        if (wanted && strlen(wanted) == (size_t)length && memcmp(name, wanted, (size_t)length) == 0)
-            return true;
+        if (!wanted || (strlen(wanted) == (size_t)length && memcmp(name, wanted, (size_t)length) == 0)) {
+            *found = entry;
+            is_found = true;
+        }
         if (used < sizeof listed)
             used += (size_t)snprintf(listed + used, sizeof listed - used, "%s'%.*s'", count ? ", " : "", length, name);
         count++;
     }
     if (count == 0)
         return tgi_bad_file(input->context, input->path, "not a .npz file: it is a ZIP archive without .npy files");
-    if (wanted)
+    if (!is_found)
         return tgi_bad_file(input->context, input->path, "no array is named '%s'; there are %zu: %s", wanted, count,
                             listed);
-    return count == 1 || tgi_bad_file(input->context, input->path, "name one of its %zu arrays: %s", count, listed);
+    return wanted || count == 1 ||
+           tgi_bad_file(input->context, input->path, "name one of its %zu arrays: %s", count, listed);
 }
 
 static bool read_entry(const tgi_npy_source *source, void *data, size_t bytes) {

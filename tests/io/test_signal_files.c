@@ -29,6 +29,8 @@ static void arrays_are_read_by_name(void **state) {
     assert_null_error(tg_dataset_npz(ctx, path, "x", "labels", NULL), ctx, TG_ERROR_FORMAT, "'labels'");
     write_zip(path, ZIP_ENTRIES({"arr_0.npy", y, 8, 0}, {"notes", y, 0, 0}));
     assert_values(tg_npz_load(ctx, path, NULL), 4, 1);
+    write_zip(path, ZIP_ENTRIES({"x.npy", floats_npy(), 8, 0}, {"x.npy", y, 0, 0}, {"z.npy", floats_npy(), 0, 0}));
+    assert_values(tg_npz_load(ctx, path, "x"), 4, 1); /* As after an array is appended under its old name. */
 }
 
 static void damaged_archives_are_named(void **state) {
