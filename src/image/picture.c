@@ -56,18 +56,12 @@ static void copy_row(const tgi_picture *picture, int64_t channel, int64_t row, i
         gather(out, in, count, step, size);
 }
 
-static int64_t clamp(int64_t value, int64_t highest) {
-    if (value < 0)
-        return 0;
-    return value < highest ? value : highest;
-}
-
 void tgi_copy_crop(const tgi_picture *picture, tgi_crop crop, void *out) {
     int64_t size = (int64_t)tgi_stored_size(picture->type);
-    int64_t top = clamp(crop.top, picture->height);
-    int64_t bottom = clamp(crop.top + crop.height, picture->height);
-    int64_t left = clamp(crop.left, picture->width);
-    int64_t right = clamp(crop.left + crop.width, picture->width);
+    int64_t top = tgi_held_within(crop.top, picture->height);
+    int64_t bottom = tgi_held_within(crop.top + crop.height, picture->height);
+    int64_t left = tgi_held_within(crop.left, picture->width);
+    int64_t right = tgi_held_within(crop.left + crop.width, picture->width);
     if (bottom - top < crop.height || right - left < crop.width)
         memset(out, 0, (size_t)(picture->channels * crop.height * crop.width * size));
     for (int64_t channel = 0; left < right && channel < picture->channels; channel++) {

@@ -23,6 +23,11 @@ typedef struct tgi_crop {
     int64_t top, left, height, width;
 } tgi_crop;
 
+/* A coordinate, moved into the range from 0 to `highest`. */
+static inline int64_t tgi_held_within(int64_t value, int64_t highest) {
+    return value < 0 ? 0 : value < highest ? value : highest;
+}
+
 /* A view of a dense array. */
 tgi_picture tgi_picture_of(tg_stored_type type, const void *data, int64_t channels, int64_t height, int64_t width,
                            bool channels_last);

@@ -41,18 +41,12 @@ static size_t weight_capacity(axis along, int64_t count) {
     return (size_t)count * (size_t)(2 * filter_radius(along) + 2);
 }
 
-static int64_t clamp(int64_t value, int64_t highest) {
-    if (value < 0)
-        return 0;
-    return value < highest ? value : highest;
-}
-
 static void plan_axis(axis along, int64_t from, int64_t outputs, span *spans, float *weights) {
     double radius = filter_radius(along);
     for (int64_t i = 0; i < outputs; i++) {
         double centre = along.start + ((double)(from + i) + 0.5) * along.length / (double)along.out;
-        int64_t first = clamp((int64_t)(centre - radius + 0.5), along.in);
-        int64_t count = clamp((int64_t)(centre + radius + 0.5), along.in) - first;
+        int64_t first = tgi_held_within((int64_t)(centre - radius + 0.5), along.in);
+        int64_t count = tgi_held_within((int64_t)(centre + radius + 0.5), along.in) - first;
         double total = 0;
         for (int64_t k = 0; k < count; k++) {
             double weight = 1 - fabs((double)(first + k) + 0.5 - centre) / radius;
@@ -173,8 +167,8 @@ static void resample(resampler *work, tgi_crop window, float *out) {
 static void find_reach(int64_t in, int64_t out, int64_t *first, int64_t *count) {
     int64_t margin =
         in / out + (int64_t)2 * TGI_MOST_REDUCTION; /* The filter's radius, and rounding to a coarse pixel. */
-    int64_t end = clamp((*first + *count) * in / out + margin, in);
-    *first = clamp(*first * in / out - margin, in);
+    int64_t end = tgi_held_within((*first + *count) * in / out + margin, in);
+    *first = tgi_held_within(*first * in / out - margin, in);
     *count = end - *first;
 }
 

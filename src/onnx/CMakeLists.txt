@@ -21,7 +21,7 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/schema.pb-c.c PROPERTIES
 add_library(tapegrad_onnx SHARED ${CMAKE_CURRENT_BINARY_DIR}/schema.pb-c.c
   ../io/file.c ../io/memory.c ../io/stored.c ../io/text_index.c
   arena.c mirrors.c tensors.c types.c
-  import/attributes.c import/load.c import/nodes.c import/survey.c import/table.c import/values.c
+  import/attributes.c import/emit.c import/load.c import/nodes.c import/survey.c import/table.c import/values.c
   import/elementwise.c import/mirrored.c import/networks.c import/sequences.c import/sources.c)
 target_sources(tapegrad_onnx PRIVATE export/formula.c export/node.c export/save.c export/steps.c
   export/elementwise.c export/mirrored.c export/movement.c export/networks.c export/windows.c)

@@ -123,9 +123,7 @@ bool tgi_reserve_bytes(tgi_export *e, uint64_t bytes) {
     return tgi_exports_well(e);
 }
 
-uint64_t tgi_bytes_in(tg_tensor tensor) {
-    return tg_numel(tensor) * tgi_stored_size((tg_stored_type)tg_dtype_of(tensor));
-}
+uint64_t tgi_bytes_in(tg_tensor tensor) { return tg_numel(tensor) * tg_dtype_size(tg_dtype_of(tensor)); }
 
 TgiOnnx__Tensor *tgi_tensor_message(tgi_export *e, tg_tensor tensor) {
     tg_dims shape = tg_shape(tensor);

@@ -2,6 +2,9 @@
 #include "io/file.h"
 #include "onnx/import/loader.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 int64_t tgi_opset_in(tgi_loader *loader, TgiOnnx__Opset *const *imports, size_t count, int64_t fallback) {
     int64_t opset = fallback;
     for (size_t i = 0; i < count; i++) {
@@ -13,6 +16,15 @@ int64_t tgi_opset_in(tgi_loader *loader, TgiOnnx__Opset *const *imports, size_t 
                     (long long)opset, tg_version(), TGI_NEWEST_OPSET);
     }
     return opset;
+}
+
+void tgi_decline(const tgi_import *op, const char *format, ...) {
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    tg_fail(op->context, TG_ERROR_FORMAT, "%s", text);
 }
 
 static size_t named_count(char *const *names, size_t count) {
