@@ -168,7 +168,11 @@ static double run_model(job *j, const command_line *line) {
 
 int run_command(tg_context *context, const command_line *line) {
     const char *path = line->files[0];
-    job j = {context, load_model(context, path), .trains = line->train};
+    if (is_same_entry(line->out, path) || is_same_entry(line->out, line->inputs))
+        tg_fail(context, TG_ERROR_ARGUMENT, "the results would replace the %s; give --out another file",
+                is_same_entry(line->out, path) ? "model" : "inputs");
+    job j = {context, .trains = line->train};
+    j.model = goes_well(&j) ? load_model(context, path) : NULL;
     double milliseconds = j.model ? run_model(&j, line) : 0;
     tg_layer_destroy(j.model);
     report_run(line, path, goes_well(&j) ? NULL : without_path(tg_error(context), path), milliseconds, j.peak_bytes);

@@ -68,6 +68,17 @@ static void run_reports_its_peak_memory_on_request(void **state) {
     assert_contains(OUT, status ? "needs Linux" : ", \"peak_bytes\": ");
 }
 
+static void run_keeps_the_files_that_it_reads(void **state) {
+    tg_tensor want = save_cnn(*state);
+    const char *model = test_path("cnn.tape"), *inputs = test_path("inputs");
+    assert_int_equal(RUN("run", model, "--inputs", inputs, "--out", test_path("./cnn.tape")), 1);
+    assert_contains(ERR, "would replace the model");
+    assert_int_equal(RUN("run", model, "--inputs", inputs, "--out", inputs), 1);
+    assert_contains(ERR, "would replace the inputs");
+    assert_int_equal(RUN("run", model, "--inputs", inputs, "--out", test_path("y")), 0);
+    assert_close(tensor_in(*state, test_path("y"), "y"), want, 1e-5);
+}
+
 static void what_is_no_model_is_refused(void **state) {
     save_cnn(*state);
     assert_int_equal(RUN("convert", test_path("cnn.tape"), test_path("a.pt")), 2);
@@ -111,11 +122,9 @@ static void convert_frees_the_batch(void **state) {
 int main(int argc, char **argv) {
     tool = argv[argc - 1];
     const struct CMUnitTest tests[] = {
-        CONTEXT_TEST(every_format_runs_whatever_its_ending),
-        CONTEXT_TEST(run_reports_its_peak_memory_on_request),
-        CONTEXT_TEST(what_is_no_model_is_refused),
-        CONTEXT_TEST(show_lists_a_model_that_cannot_run),
-        CONTEXT_TEST(convert_frees_the_batch),
+        CONTEXT_TEST(every_format_runs_whatever_its_ending), CONTEXT_TEST(run_reports_its_peak_memory_on_request),
+        CONTEXT_TEST(run_keeps_the_files_that_it_reads),     CONTEXT_TEST(what_is_no_model_is_refused),
+        CONTEXT_TEST(show_lists_a_model_that_cannot_run),    CONTEXT_TEST(convert_frees_the_batch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
