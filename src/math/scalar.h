@@ -7,7 +7,7 @@
 
 #include "math/precision.h"
 
-#if defined(__CUDACC__) || defined(TGI_WITH_LIBM)
+#ifdef __CUDACC__
 #define TRANSCENDENTAL(name, bound) LIBM(name)
 #else
 #include "math/sleef_scalar.h"

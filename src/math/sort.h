@@ -1,4 +1,4 @@
-/* The order of sorted entries, in any dtype. Back ends run this definition on short rows only. */
+/* The order of sorted entries, in any dtype. The definition is quadratic, so it suits only short rows. */
 #ifndef TGI_MATH_SORT_H
 #define TGI_MATH_SORT_H
 

@@ -1,5 +1,5 @@
 /*
- * The forms of a convolution. The direct one follows src/math to the bit. The others sum in other orders and take
+ * The forms of a convolution. The direct one follows src/math to the bit. The others here sum in other orders and take
  * ungrouped f32 only. Their _pays() functions look at shapes alone, so every processor and thread count chooses alike.
  */
 #ifndef TGI_CPU_TUNED_FORMS_H
