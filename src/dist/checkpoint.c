@@ -2,14 +2,22 @@
 #include "dist/group.h"
 #include "runtime/client/options.h"
 
+static bool is_whole(const tg_state_dict *dict) {
+    bool whole = dict && (dict->entries || !dict->count);
+    for (size_t i = 0; whole && i < dict->count; i++)
+        whole = dict->entries[i].name != NULL;
+    return whole;
+}
+
 static tg_checkpoint read_parts(tg_dist *dist, const char *caller, const tg_checkpoint *checkpoint) {
     tg_checkpoint parts;
     tgi_read_options(dist->context, caller, &parts, sizeof parts, checkpoint);
     if (!parts.model || tg_layer_context(parts.model) != dist->context)
         tg_fail(dist->context, TG_ERROR_HANDLE, "%s: the model is NULL or is not in the group's context", caller);
     for (size_t i = 0; i < parts.extra_count && tgi_dist_ok(dist); i++)
-        if (!parts.extras || !parts.extras[i] || (parts.extras[i]->count && !parts.extras[i]->entries))
-            tg_fail(dist->context, TG_ERROR_ARGUMENT, "%s: extra %zu is NULL", caller, i);
+        if (!parts.extras || !is_whole(parts.extras[i]))
+            tg_fail(dist->context, TG_ERROR_ARGUMENT, "%s: extra %zu is NULL or has an entry without a name", caller,
+                    i);
     return parts;
 }
 
