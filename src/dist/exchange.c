@@ -80,7 +80,8 @@ static void send_bucket(tg_dist *dist, tgi_bucket packed) {
     }
 }
 
-static void exchange_through_host(tg_dist *dist, tgi_bucket next, double weight) {
+/* False if the group is closed. */
+static bool exchange_through_host(tg_dist *dist, tgi_bucket next, double weight) {
     const tgi_piece *end = next.pieces + next.count;
     bool summed = next.pieces->summed;
     char *at = dist->bucket;
@@ -90,12 +91,16 @@ static void exchange_through_host(tg_dist *dist, tgi_bucket next, double weight)
             scale(at, tgi_sent_dtype(piece), piece->count, weight);
         at += packed_bytes(piece);
     }
+    /* If rank 0 could not read a tensor, the bucket holds stale bytes, which must not reach the others' models. */
+    if (!summed && !tgi_agree(dist, "has packed a bucket"))
+        return false;
     send_bucket(dist, next);
     at = dist->bucket;
     for (const tgi_piece *piece = next.pieces; piece < end; piece++) {
         tg_write(piece->tensor, tgi_sent_dtype(piece), at, piece->count);
         at += packed_bytes(piece);
     }
+    return !dist->closed;
 }
 
 bool tgi_exchange(tg_dist *dist, tgi_piece *pieces, size_t count, double weight) {
@@ -117,7 +122,7 @@ bool tgi_exchange(tg_dist *dist, tgi_piece *pieces, size_t count, double weight)
         if (TGI_HAS_NCCL && on_device)
             tgi_nccl_send(dist, next.pieces, next.count);
         else
-            exchange_through_host(dist, next, weight);
+            agreed = exchange_through_host(dist, next, weight);
         done += next.count;
     }
     if (agreed && on_device)

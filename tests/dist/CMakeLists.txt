@@ -4,7 +4,7 @@ set(mpirun ${PROJECT_SOURCE_DIR}/scripts/mpirun-local)
 add_library(dist_training OBJECT training.c)
 target_link_libraries(dist_training PUBLIC test_support tapegrad::dist)
 
-add_executable(test_dist_group test_group.c backward_cases.c fixture.c timeout_cases.c)
+add_executable(test_dist_group test_group.c backward_cases.c fixture.c memory_cases.c timeout_cases.c ../release/digest.c)
 target_link_libraries(test_dist_group PRIVATE dist_training test_support MPI::MPI_C ${CMAKE_DL_LIBS})
 target_link_options(test_dist_group PRIVATE LINKER:--export-dynamic-symbol=clock_gettime)
 

@@ -35,6 +35,7 @@ tg_layer *holder_of(const char *const *names);
 void set_gradient(tg_layer *model, const char *name, double value);
 
 int run_backward_cases(void);
+int run_memory_cases(void);
 int run_timeout_cases(void);
 
 #endif

@@ -216,6 +216,11 @@ static void wrong_arguments_are_refused(void **state) {
     assert_error(ctx, TG_ERROR_ARGUMENT, "rank_count");
     tg_dist_checkpoint_load(dist, NULL, "unused");
     assert_error(ctx, TG_ERROR_HANDLE, "dist_checkpoint_load", "NULL");
+    tg_layer *model = holder_of(TEST_WORDS("w"));
+    const tg_state_dict *nameless = &(tg_state_dict){&(tg_state_entry){.tensor = VECTOR(ctx, TG_F32, 1)}, 1};
+    tg_dist_checkpoint_load(dist, TG_CHECKPOINT(.model = model, .extras = &nameless, .extra_count = 1), "unused");
+    assert_error(ctx, TG_ERROR_ARGUMENT, "dist_checkpoint_load", "without a name");
+    tg_layer_destroy(model);
 
     assert_int_equal(tg_dist_rank_count(NULL), 1);
     assert_near(tg_dist_mean(NULL, 1, 1), NAN, 0);
@@ -419,7 +424,8 @@ int main(int argc, char **argv) {
     };
     int status = on_gpus ? status_without_gpus() : 0;
     if (!status)
-        status = cmocka_run_group_tests(tests, NULL, NULL) || run_backward_cases() || run_timeout_cases();
+        status = cmocka_run_group_tests(tests, NULL, NULL) || run_backward_cases() || run_memory_cases() ||
+                 run_timeout_cases();
     MPI_Finalize();
     return status;
 }
