@@ -17,15 +17,14 @@ MEMORY_TESTS = [
     "nn/layer_list.h",
     "nn/test_memory.c",
     "io/test_*_faults.c",
+    "dist/memory_cases.c",
 ]
 
 # Each is a reason, and the patterns of the functions that it excuses.
 NOT_FUZZED = {
-    "They need several processes, which tests/dist starts": "tg_dist_*",
     "They take nothing that could be wrong": "tg_none tg_optional_of tg_op_count tg_version",
 }
 NEVER_REFUSED = {
-    "They need several processes, which tests/dist starts": "tg_dist_*",
     "They have no context to take memory from": "tg_derive_key tg_dims_equal tg_dims_of tg_dtype_name tg_flat_op_* "
     "tg_flat_attribute_id tg_none tg_onnx_op_at tg_op_count tg_op_name tg_op_next tg_optional_of "
     "tg_per_channel_of tg_version",

@@ -17,6 +17,7 @@ extern choices input;
 static inline uint32_t below(uint32_t limit) { return input.next < input.end ? *input.next++ % limit : 0; }
 
 #define PICK(array) (array)[below(sizeof(array) / sizeof *(array))]
+#define ONE_OF(type, ...) PICK(((type[]){__VA_ARGS__}))
 #define OR_NULL(pointer) (below(64) == 63 ? NULL : (pointer))
 
 static inline double some_real(void) {

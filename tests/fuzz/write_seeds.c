@@ -139,6 +139,7 @@ int main(void) {
     for (int zipped = 0; zipped < 2; zipped++)
         (zipped ? write_gzip : write_bytes)(next_path("idx"), BYTES("\0\0\10\3\0\0\0\2\0\0\0\1\0\0\0\2wxyz"));
     write_noise("api");
+    write_noise("dist");
     write_noise("flat");
     return 0;
 }

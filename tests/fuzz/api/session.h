@@ -38,8 +38,6 @@ typedef struct session {
 
 extern session now;
 
-#define ONE_OF(type, ...) PICK(((type[]){__VA_ARGS__}))
-
 /* Each is mostly ordinary, and sometimes extreme or wrong. */
 tg_context *some_context(void);
 tg_tensor some_tensor(void);
