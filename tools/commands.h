@@ -46,11 +46,12 @@ void make_folder(tg_context *context, const char *folder);
 void check_can_create(tg_context *context, const char *folder, const char *file);
 bool is_same_entry(const char *first, const char *second);
 const char *name_in(const char *path); /* Its last part, with any slashes that follow it. */
-/* The name of a visible subfolder, or "". It is one of `names`, in any case of letters, unless they are NULL. */
-typedef struct folder_name {
-    char text[TGI_PATH_SIZE];
-} folder_name;
-folder_name find_subfolder(const char *folder, const char *const *names);
+typedef struct subfolders {
+    size_t count;
+    char first[TGI_PATH_SIZE]; /* Its name, or "". */
+} subfolders;
+/* The visible ones that have one of `names`, in any case of letters, or all if that is NULL. */
+subfolders find_subfolders(const char *folder, const char *const *names);
 /* Warns of the images in and below a folder whose formats are not read. */
 void tell_of_other_images(const char *folder);
 

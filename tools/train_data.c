@@ -30,7 +30,7 @@ typedef struct part_names {
 } part_names;
 
 static const char *subfolder(const image_model *model, const char *folder, const char *const *names) {
-    return owned_text(model, "%s", find_subfolder(folder, names).text);
+    return owned_text(model, "%s", find_subfolders(folder, names).first);
 }
 
 /* "train" may also be a class, beside "bus". A test part is never read, so that it stays unseen. */
@@ -43,7 +43,9 @@ static part_names find_parts(const training *run) {
     part_names found = {subfolder(model, folder, (const char *[]){"train", "training", NULL}),
                         subfolder(model, folder, (const char *[]){"val", "valid", "validation", NULL}), has_images};
     const char *test = subfolder(model, folder, (const char *[]){"test", "testing", NULL});
-    if (!*found.training || (!*found.validation && !*test) ||
+    /* Inside a folder of images, a lone "train" is read anyway, and so are the images beside it. */
+    bool is_alone = model->is_per_pixel ? !has_images && !line->masks : find_subfolders(folder, NULL).count == 1;
+    if (!*found.training || (!*found.validation && !*test && !is_alone) ||
         (!model->is_per_pixel && !*subfolder(model, below(model, folder, found.training), NULL)))
         return (part_names){"", "", has_images};
     if (*found.validation && line->has_validation) {

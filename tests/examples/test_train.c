@@ -238,9 +238,18 @@ static void a_folder_that_comes_split_keeps_its_parts(void **state) {
     assert_int_equal(rename("split/valid", "split/.valid"), 0);
     assert_contains(TRAIN_ON(0, "split"), "on 24 images and validating on 6");
 
+    /* What a Mac adds to an archive is no further part, and no class. */
+    assert_int_equal(rename("split/test", "split/__MACOSX"), 0);
+    assert_contains(TRAIN_ON(0, "split"), "30 images of 3 classes", "on 24 images and validating on 6");
+    write_photo(*state, "split/bus/0.png", 0, 0);
+    assert_contains(TRAIN_ON(0, "split"), "31 images of 2 classes");
+
     for (int i = 0; i < 2; i++)
         write_photo(*state, i ? "words/train/0.png" : "words/test/0.png", i, i);
-    assert_contains(TRAIN_ON(0, "words"), "2 images of 2 classes");
+    test_write_file("words/train/@eaDir/0.png/thumbnail.bmp", "", 0); /* A file server's. */
+    const char *output = TRAIN_ON(0, "words");
+    assert_contains(output, "2 images of 2 classes");
+    assert_null(strstr(output, "leaves out"));
 }
 
 static void copy_file(const char *from, const char *to) {
@@ -271,6 +280,13 @@ static void masks_may_come_split_in_either_way(void **state) {
     assert_int_equal(count_in_file("parted-report/mistakes.svg", "<image"), 1);
     tg_mask_save(tg_full_like(blank, 3), "outer/val/masks/4.png");
     assert_contains(SEGMENT(1, "outer"), "a mask in val holds the label 3, and there are 3 classes");
+
+    assert_int_equal(rename("outer/val", "outer/.val"), 0);
+    assert_contains(SEGMENT(0, "outer"), "on 2 images and validating on 1");
+    assert_int_equal(rename("inner/images/val", "inner/images/.val"), 0);
+    copy_file("scenes/images/9.png", "inner/images/9.png");
+    copy_file("scenes/masks/9.png", "inner/masks/9.png");
+    assert_contains(SEGMENT(0, "inner"), "checking 4 images");
 }
 
 static void what_is_no_class_or_no_image_is_told_apart(void **state) {
