@@ -7,6 +7,9 @@
 
 enum { USUAL_BATCH = 16, PIXEL_BATCH = 2, MOST_MASK_CLASSES = 255 };
 
+#define MASK_ENDING ".mask.png"
+#define OVERLAY_ENDING ".overlay.png"
+
 typedef struct prediction {
     image_model model;
     const command_line *line;
@@ -64,6 +67,19 @@ static int compare_texts(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+/* An image named as a result, such as a mask drawn by hand, may lie in the folder for the results. */
+static void check_not_replaced(const prediction *job, const char *path, const char *ending, const char **sorted_stems) {
+    const char *name = name_in(path);
+    int length = (int)strlen(name) - (int)strlen(ending);
+    if (length < 0 || strcmp(name + length, ending) != 0)
+        return;
+    const char *stem = owned_text(&job->model, "%s/%.*s", job->line->out, length, name);
+    if (bsearch(&stem, sorted_stems, job->count, sizeof *sorted_stems, compare_texts) &&
+        is_same_entry(owned_text(&job->model, "%s%s", stem, ending), path))
+        tg_fail(job->model.context, TG_ERROR_ARGUMENT,
+                "%s: another image's result would replace this one; give --out another folder", path);
+}
+
 static void check_stems(const prediction *job) {
     const char **sorted = owned_array(&job->model, job->count, sizeof *sorted);
     if (!sorted || !is_ok(&job->model))
@@ -71,8 +87,12 @@ static void check_stems(const prediction *job) {
     qsort(memcpy(sorted, job->stems, job->count * sizeof *sorted), job->count, sizeof *sorted, compare_texts);
     for (size_t i = 1; i < job->count; i++) {
         if (strcmp(sorted[i - 1], sorted[i]) == 0)
-            tg_fail(job->model.context, TG_ERROR_ARGUMENT, "two images would both be written as %s.mask.png",
+            tg_fail(job->model.context, TG_ERROR_ARGUMENT, "two images would both be written as %s" MASK_ENDING,
                     sorted[i]);
+    }
+    for (size_t i = 0; i < job->count; i++) {
+        check_not_replaced(job, job->paths[i], MASK_ENDING, sorted);
+        check_not_replaced(job, job->paths[i], OVERLAY_ENDING, sorted);
     }
 }
 
@@ -166,9 +186,9 @@ static void segment(const prediction *job, size_t index, tg_tensor logits) {
         tg_fail(model->context, TG_ERROR_NOT_FINITE, "the model's scores are not finite");
     tg_tensor image = tg_unsqueeze(tg_image_load(model->context, job->paths[index], NULL), 0);
     tg_tensor mask = mask_in_size(logits, TG_DIMS(tg_size(image, 2), tg_size(image, 3)));
-    tg_mask_save(mask, owned_text(model, "%s.mask.png", job->stems[index]));
+    tg_mask_save(mask, owned_text(model, "%s" MASK_ENDING, job->stems[index]));
     tg_image_grid_save(tg_squeeze(tg_mask_overlay(image, tg_unsqueeze(mask, 0)), 0),
-                       owned_text(model, "%s.overlay.png", job->stems[index]), NULL);
+                       owned_text(model, "%s" OVERLAY_ENDING, job->stems[index]), NULL);
     tell(job, index, shares_in(mask, model->class_count));
 }
 

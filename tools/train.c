@@ -31,6 +31,9 @@ static void check_destination(const training *run) {
     const char *out = run->line->out;
     if (tgi_entry_at(out).kind == TGI_FOLDER)
         tg_fail(run->model.context, TG_ERROR_IO, "%s: is a folder", out);
+    else if (is_same_entry(out, run->model.path))
+        tg_fail(run->model.context, TG_ERROR_ARGUMENT,
+                "%s: the tuned model would replace the one that it starts from; give --out another file", out);
     check_can_create(run->model.context, folder_of(run, out), out);
 }
 
@@ -95,8 +98,8 @@ static void augment(tg_loader_options *loading, const training *run) {
     loading->random_flip = !run->line->no_flip;
     loading->brightness = loading->contrast = loading->saturation = is_strong ? 0.3 : 0;
     loading->rotation = is_strong ? 15 : 0;
-    if (loading->resize.count ==
-        2) { /* A crop would have other proportions than the stretched images that it meets later. */
+    if (loading->resize.count == 2) {
+        /* A crop would have other proportions than the stretched images that it meets later. */
         loading->zoom = is_strong ? (tg_bounds){0.75, 1.5} : (tg_bounds){0.9, 1.15};
         loading->translation = is_strong ? 0.15 : 0.05;
     } else {

@@ -379,6 +379,7 @@ static void faults_are_named_before_the_first_step(void **state) {
     remove("photos/red/zz.jpg");
     assert_contains(output, "photos/red/zz.jpg");
     assert_null(strstr(output, "training on"));
+    assert_contains(TRAIN(1, "./classifier.onnx", "--epochs", "1"), "would replace the one that it starts from");
     assert_contains(TRAIN(1, "absent/never.onnx", "--epochs", "1"), "absent/never.onnx: cannot create");
     output = TRAIN(1, "classifier.onnx/never.onnx", "--report", "never-report");
     assert_contains(output, "never.onnx: cannot create: " BELOW_A_FILE);
@@ -432,6 +433,16 @@ static void a_model_with_a_score_per_pixel_learns_masks(void **state) {
     assert_true(tg_item(tg_sum(agrees, TG_NO_DIMS, false)) > 0.85 * SIDE * SIDE);
     assert_contains(TOOL(1, "predict", "masker.onnx", "wide", "scenes/images/0.png", "--out", "found"),
                     "both be written as found/0.mask.png");
+
+    const char *const taken[] = {"wide/0.mask.png", "wide/0.overlay.png"};
+    for (size_t i = 0; i < COUNT_OF(taken); i++) {
+        copy_file("scenes/images/1.png", taken[i]);
+        assert_contains(TOOL(1, "predict", "masker.onnx", "wide", "--out", "./wide/"), taken[i], "would replace");
+        assert_shape(tg_image_load(ctx, taken[i], NULL), TG_DIMS(3, SIDE, SIDE));
+        TOOL(0, "predict", "masker.onnx", "wide", "--out", "found");
+        assert_int_equal(remove(taken[i]), 0);
+    }
+    TOOL(0, "predict", "masker.onnx", "wide", "--out", "wide");
 }
 
 static void the_segmentation_example_reaches_a_mean_iou_of_90(void **state) {

@@ -52,6 +52,11 @@ static void every_format_runs_whatever_its_ending(void **state) {
     }
     assert_int_equal(RUN("convert", test_path("b.tape"), test_path("w.safetensors")), 0);
     assert_shape(tensor_in(*state, test_path("w.safetensors"), "6.bias"), TG_DIMS(3));
+    const char *model = test_path("model.safetensors");
+    assert_int_equal(rename(test_path("b.tape"), model), 0);
+    assert_int_equal(RUN("convert", model, model), 1);
+    assert_contains(ERR, "would replace the model");
+    assert_int_equal(RUN("show", model), 0);
 }
 
 static void run_reports_its_peak_memory_on_request(void **state) {
