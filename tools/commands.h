@@ -60,10 +60,10 @@ int report_error(const tg_context *context);
 
 /* reports.c: one line about a file, in JSON if that is asked for. `error` is NULL for a file that ran. */
 void report_run(const command_line *line, const char *file, const char *error, double milliseconds, int64_t peak_bytes);
-void print_text(const char *text); /* Text from a file must neither end a DOT string nor steer a terminal. */
+void print_text(const char *text); /* Text from a file must neither end a quoted string nor steer a terminal. */
 void print_name(const char *text); /* The same outside quotes. */
+void print_dot_text(const char *text);
 void print_json_string(const char *text);
-void print_csv_cell(const char *text);
 const char *without_path(const char *message, const char *path);
 double median_ms(double *seconds, size_t count); /* It sorts them, and takes NULL. */
 

@@ -1,6 +1,7 @@
 /* tapegrad predict: the classes of images, or of their pixels. */
 #include "image_model.h"
 
+#include "common/csv_cell.h"
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,9 +121,9 @@ static void print_ranking(const prediction *job, size_t index, const ranking *be
             print_json_string(name);
             printf(", \"%s\": %.6g}", job->model.is_per_pixel ? "share" : "probability", best->values[i]);
         } else if (line->csv) {
-            print_csv_cell(path);
+            tgi_print_csv_cell(stdout, path);
             putchar(',');
-            print_csv_cell(name);
+            tgi_print_csv_cell(stdout, name);
             printf(",%.6g\n", best->values[i]);
         } else {
             fputs(i ? ", " : " ", stdout);

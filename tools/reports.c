@@ -19,20 +19,24 @@ void print_json_string(const char *text) {
     putchar('"');
 }
 
-/* An apostrophe keeps a spreadsheet from taking the text for a formula. */
-void print_csv_cell(const char *text) {
-    const char *quote = strpbrk(text, ",;\"\r\n") ? "\"" : "";
-    printf("%s%s", quote, *text && strchr("=+-@\t\r", *text) ? "'" : "");
-    for (; *text; text++)
-        printf(*text == '"' ? "\"%c" : "%c", *text);
-    fputs(quote, stdout);
+static void print_quoted_byte(char byte) {
+    if (byte == '"' || byte == '\\')
+        putchar('\\');
+    putchar((unsigned char)byte < ' ' ? '?' : byte);
 }
 
 void print_text(const char *text) {
+    for (; *text; text++)
+        print_quoted_byte(*text);
+}
+
+/* Graphviz reads entities such as "&lt;" in every label. */
+void print_dot_text(const char *text) {
     for (; *text; text++) {
-        if (*text == '"' || *text == '\\')
-            putchar('\\');
-        putchar((unsigned char)*text < ' ' ? '?' : *text);
+        if (*text == '&')
+            fputs("&amp;", stdout);
+        else
+            print_quoted_byte(*text);
     }
 }
 

@@ -77,7 +77,7 @@ static void list_node(size_t index, const tg_graph_node *node, const outcome *re
 
 static void draw_node(size_t index, const tg_graph_node *node, const outcome *result) {
     printf("  n%zu [label=\"%%%zu %s%s", index, index, node->op, *node->name ? "\\n" : "");
-    print_text(node->name);
+    print_dot_text(node->name);
     for (size_t i = 0; i < node->attribute_count; i++) {
         fputs("\\n", stdout);
         print_attribute(&node->attributes[i]);

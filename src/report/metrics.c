@@ -1,6 +1,7 @@
 /* The log of metrics, and its CSV file. */
 #include "report/metrics.h"
 
+#include "common/csv_cell.h"
 #include "common/shortest.h"
 #include "io/file.h"
 #include "io/memory.h"
@@ -84,18 +85,6 @@ tg_status tg_metrics_log(tg_metrics *metrics, const char *name, int64_t step, do
     return tgi_object_status(context);
 }
 
-/* An apostrophe keeps a spreadsheet from taking a name for a formula. */
-static void write_name(FILE *stream, const char *name) {
-    const char *quote = strpbrk(name, ",;\"\r\n") ? "\"" : "";
-    fprintf(stream, ",%s%s", quote, name[0] && strchr("=+-@\t\r", name[0]) ? "'" : "");
-    for (; *name; name++) {
-        if (*name == '"')
-            fputc('"', stream);
-        fputc(*name, stream);
-    }
-    fputs(quote, stream);
-}
-
 typedef struct table {
     const tg_metrics *metrics;
     size_t *written; /* The points of each series that are in the file. */
@@ -119,8 +108,10 @@ static const tgi_point *earliest_point(const table *file) {
 static void write_table(FILE *stream, const void *content) {
     const table *file = content;
     fputs("step", stream);
-    for (size_t column = 0; column < file->metrics->count; column++)
-        write_name(stream, file->metrics->series[column].name);
+    for (size_t column = 0; column < file->metrics->count; column++) {
+        fputc(',', stream);
+        tgi_print_csv_cell(stream, file->metrics->series[column].name);
+    }
     for (const tgi_point *row = earliest_point(file); row; row = earliest_point(file)) {
         fprintf(stream, "\n%" PRId64, row->step);
         for (size_t column = 0; column < file->metrics->count; column++) {

@@ -101,13 +101,13 @@ static void what_is_no_model_is_refused(void **state) {
 static void show_lists_a_model_that_cannot_run(void **state) {
     for (int is_free = 0; is_free < 2; is_free++) {
         tg_graph_builder *b = tg_graph_begin(*state);
-        int64_t x = add_input(b, "a\"];\nb", TG_DIMS(is_free ? TG_ANY_SIZE : 3));
+        int64_t x = add_input(b, "a\"];\nb&lt;", TG_DIMS(is_free ? TG_ANY_SIZE : 3));
         tg_layer *graph =
             end_with(b, ADD(b, "reshape", FROM(x), WITH({"shape", TG_ATTRIBUTE_LIST, .list = TG_DIMS(7)})));
         tg_graph_save(graph, test_path("model"));
         tg_layer_destroy(graph);
         assert_int_equal(RUN("show", "--dot", test_path("model")), !is_free);
-        assert_contains(OUT, "input\\na\\\"];?b\\n", "mistyrose", "n1 -> n2;\n}");
+        assert_contains(OUT, "input\\na\\\"];?b&amp;lt;\\n", "mistyrose", "n1 -> n2;\n}");
         assert_contains(ERR, "node 1, reshape", is_free ? "--inputs" : "");
     }
 }
