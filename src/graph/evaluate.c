@@ -50,10 +50,20 @@ static tg_tensor on_host(const evaluator *e, int64_t index) {
     return v->on_host;
 }
 
+/* A finite number stays finite. Exporters mask by a product with the lowest f32, and zero times infinity is NaN. */
+static tg_tensor converted_from_host(const evaluator *e, tg_tensor source) {
+    const double largest_f16 = 65504;
+    tg_tensor x = tg_copy_to(e->graph->context, source), y = converted(e, x);
+    bool may_overflow = tg_dtype_of(y) != tg_dtype_of(x) && tg_numel(y) &&
+                        (tg_item(tg_amax(source, TG_NO_DIMS, false)) > largest_f16 ||
+                         tg_item(tg_amin(source, TG_NO_DIMS, false)) < -largest_f16);
+    return may_overflow ? tg_where(tg_isfinite(x), tg_nan_to_num(y, NULL), y) : y;
+}
+
 static tg_tensor on_device(const evaluator *e, int64_t index) {
     value *v = &e->values[index];
     if (tg_is_none(v->on_device))
-        v->on_device = converted(e, tg_copy_to(e->graph->context, v->on_host));
+        v->on_device = converted_from_host(e, v->on_host);
     return v->on_device;
 }
 

@@ -91,6 +91,17 @@ static void its_constants_follow_its_dtype(void **state) {
     tg_layer_destroy(graph);
 }
 
+static void a_finite_constant_stays_finite_in_16_bits(void **state) {
+    tg_graph_builder *b = tg_graph_begin(*state);
+    int64_t x = add_input(b, "x", TG_DIMS(4));
+    int64_t lowest = ADD(b, "constant", .value = VECTOR(*state, TG_F32, -0x1.fffffep127, -0x1.fffffep127, INFINITY, 3));
+    tg_layer *graph = end_with(b, ADD(b, "mul", FROM(x, lowest)));
+    assert_values(tg_forward(graph, VECTOR(*state, TG_F16, 0, 1, 1, 1)), 0, -65504, INFINITY, 3);
+    tg_layer_autocast(graph, TG_BF16);
+    assert_values(tg_forward(graph, VECTOR(*state, TG_F32, 0, 1, 1, 1)), 0, -0x1.fep127, INFINITY, 3);
+    tg_layer_destroy(graph);
+}
+
 static void a_size_may_come_from_an_input(void **state) {
     tg_graph_builder *b = tg_graph_begin(*state);
     int64_t x = ADD(b, "input", .name = "x"), shape = ADD(b, "input", .name = "shape", .dtype = TG_I64);
@@ -153,6 +164,7 @@ int main(void) {
         CONTEXT_TEST(dropout_and_a_single_batch_norm_follow_their_modes),
         CONTEXT_TEST(a_kept_value_follows_its_parameter),
         CONTEXT_TEST(its_constants_follow_its_dtype),
+        CONTEXT_TEST(a_finite_constant_stays_finite_in_16_bits),
         CONTEXT_TEST(a_size_may_come_from_an_input),
         CONTEXT_TEST(inputs_must_fit),
         cmocka_unit_test(running_out_of_memory_loses_nothing),
