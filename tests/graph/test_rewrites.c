@@ -30,8 +30,8 @@ static tg_tensor cubic(tg_tensor x) {
     return tg_scale(tg_add(x, tg_scale(tg_pow(x, 3), 0.044715)), sqrt(2 / acos(-1)));
 }
 static tg_tensor dots(const tg_tensor *t) { return tg_matmul(tg_scale(X, 0.5), tg_transpose(t[1], -1, -2)); }
-static tg_tensor guarded(tg_tensor p) {
-    return tg_where(tg_cast(tg_isnan(p), TG_I64), tg_scalar(p.context, tg_dtype_of(p), 0), p);
+static tg_tensor guarded(tg_tensor p, tg_dims of_zero) {
+    return tg_where(tg_cast(tg_isnan(p), TG_I64), tg_zeros(p.context, tg_dtype_of(p), of_zero), p);
 }
 static tg_tensor plus_itself(tg_tensor y) { return tg_add(tg_relu(y), y); }
 
@@ -52,7 +52,8 @@ DEFINE(bare_norm, standardize(X, TG_DIMS(2, 1)))
 DEFINE(inner_norm, standardize(X, TG_DIMS(1)))
 DEFINE(linear, tg_add(t[2], tg_matmul(X, t[1])))
 DEFINE(attention, tg_matmul(tg_softmax(tg_add(tg_scale(dots(t), 0.25), t[3]), -1), t[2]))
-DEFINE(guarded_attention, tg_matmul(guarded(tg_softmax(dots(t), 2)), t[2]))
+DEFINE(guarded_attention, tg_matmul(guarded(tg_softmax(dots(t), 2), TG_NO_DIMS), t[2]))
+DEFINE(guard_that_adds_an_axis, tg_matmul(guarded(tg_softmax(dots(t), 2), TG_DIMS(1, 1, 1, 1)), t[2]))
 DEFINE(other_softmax, tg_matmul(tg_softmax(dots(t), 1), t[2]))
 DEFINE(padding,
        tg_conv(tg_pad(X, TG_DIMS(0, 0, 1), TG_DIMS(0, 2, 1)), t[1], TG_NONE, TG_CONV(.padding = TG_DIMS(1, 0))))
@@ -90,8 +91,10 @@ static const rewrite_case cases[] = {
     CASE(linear, find_linear, "permute linear", {CUBE, {{4, 5}, 2}, ROW(5)}),
     CASE(attention, find_attention, "permute permute scaled_dot_product_attention", {CUBE, CUBE, CUBE, {{3, 3}, 2}}),
     CASE(guarded_attention, find_attention, "permute permute scaled_dot_product_attention", {CUBE, CUBE, CUBE}),
+    CASE(guard_that_adds_an_axis, find_attention, "scale matmul softmax isnan cast where matmul", {CUBE, CUBE, CUBE}, .frozen = true),
     CASE(other_softmax, find_attention, "scale matmul softmax matmul", {CUBE, CUBE, CUBE}, .frozen = true),
     CASE(padding, fuse_padding, "conv", {MAP, FILTERS}),
+    CASE(padding, fuse_padding, "pad conv", {{{2, 3, 0, 6}, 4}, FILTERS}),
     CASE(cropping, fuse_padding, "pad conv", {MAP, FILTERS}),
     CASE(norm_after_conv, fold_batch_norm, "conv", {MAP, FILTERS, ROW(5), ROW(5), ROW(5), ROW(5), ROW(5)}, .frozen = true),
     CASE(residual, fuse_residual, "batch_norm", {MAP, ROW(3), ROW(3)}),

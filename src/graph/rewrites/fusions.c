@@ -12,7 +12,7 @@ static int64_t trailing(const tg_dims *list, int from_end) {
 
 tg_tensor tgi_fuse_padding(const tgi_rewriting *r, int32_t call) {
     int32_t pad = tgi_if_sole(r, tgi_input_of(r, call, "conv", X)), x = tgi_input_of(r, pad, "pad", 0);
-    if (x == TGI_NO_ENTRY)
+    if (x == TGI_NO_ENTRY || !tgi_count_of(&tgi_entry_at(r, x)->shape)) /* A convolution takes no empty map. */
         return TG_NONE;
     int rank = tgi_entry_at(r, tgi_input_of(r, call, "conv", WEIGHT))->shape.count - 2;
     tg_dims own = tgi_attribute_of(r, call, "padding").list;

@@ -30,8 +30,10 @@ static int32_t scores_of(const tgi_rewriting *r, int32_t weights) {
     double zero = 1;
     if (tgi_is_number(r, tgi_input_of(r, weights, "where", 1), &zero) && zero == 0) {
         int32_t test = tgi_input_of(r, tgi_input_of(r, weights, "where", 0), "cast", 0);
+        const tg_dims *guarded = shape_at(r, weights);
         weights = tgi_input_of(r, weights, "where", 2);
-        if (tgi_input_of(r, test, "isnan", 0) != weights || tgi_entry_at(r, weights)->uses != 2)
+        if (tgi_input_of(r, test, "isnan", 0) != weights || tgi_entry_at(r, weights)->uses != 2 ||
+            !tgi_same_shape(guarded, shape_at(r, weights)))
             return TGI_NO_ENTRY;
     }
     int32_t scores = tgi_input_of(r, weights, "softmax", 0);
