@@ -145,6 +145,16 @@ static void every_last_map_is_replaced(void **state) {
     tg_layer_destroy(graph);
 }
 
+static void a_new_head_never_becomes_a_part_of_the_trunk(void **state) {
+    tg_graph_builder *b = tg_graph_begin(*state);
+    int64_t x = add_input(b, "x", TG_DIMS(2, 3)), weight = add_weight(b, "tied", TG_DIMS(3, 3));
+    weight = ADD(b, "reverse_axes", FROM(weight));
+    x = ADD(b, "matmul", FROM(x, weight));
+    tg_layer *graph = end_with(b, ADD(b, "matmul", FROM(x, weight)));
+    assert_not_created(*state, tg_graph_replace_head(graph, 3, NULL), "graph_replace_head", "the trunk");
+    tg_layer_destroy(graph);
+}
+
 /* A class token, and the reshapes of PyTorch's attention, which puts the batch second. */
 static tg_layer *attention_for_one(tg_context *ctx) {
     tg_graph_builder *b = tg_graph_begin(ctx);
@@ -237,6 +247,7 @@ int main(void) {
         CONTEXT_TEST(a_new_head_learns_on_a_frozen_trunk),
         CONTEXT_TEST(the_reshape_after_a_convolutional_head_follows_it),
         CONTEXT_TEST(every_last_map_is_replaced),
+        CONTEXT_TEST(a_new_head_never_becomes_a_part_of_the_trunk),
         CONTEXT_TEST(a_freed_graph_gives_each_sample_its_own_result),
         CONTEXT_TEST(other_forms_of_a_size_are_mended_too),
         CONTEXT_TEST(a_batch_size_that_matters_is_not_freed),

@@ -9,9 +9,10 @@
 typedef struct mark {
     bool is_reached, is_map;
     bool is_in_tail;
-    bool is_renewed; /* It is a parameter of the head. */
-    bool is_shared;  /* Such a one that the trunk reads too. */
-    int axis;        /* Where such a one has the width. */
+    bool follows_weight; /* It follows from a transpose or cast of the head's weight, and not through the head. */
+    bool is_renewed;     /* It is a parameter of the head. */
+    bool is_shared;      /* Such a one that the trunk reads too. */
+    int axis;            /* Where such a one has the width. */
     int64_t fan_in;
     int64_t renewed_at;      /* Its successor's place in the new graph. */
     uint32_t renewed_inputs; /* A bit for each input through which the node reads the head's parameters. */
@@ -138,6 +139,21 @@ static void follow_maps(const head *h) {
             if (node->listed.inputs[i] >= 0 && (i > 2 || !(h->marks[at].renewed_inputs >> i & 1)))
                 h->marks[node->listed.inputs[i]].is_shared = true;
     }
+}
+
+/* The head gets its new weight through the old transpose or cast, so the trunk must not read that. */
+static bool check_trunk(const head *h) {
+    for (uint32_t at = 0; at < h->graph->nodes.count; at++) {
+        const tgi_graph_node *node = tgi_node_of(h->graph, at);
+        mark *own = &h->marks[at];
+        if (own->is_map && input_of(h, node, 0) && h->marks[node->listed.inputs[0]].follows_weight)
+            return tgi_refuse(h->graph->context, "the trunk reads the same transpose or cast of a weight as the head");
+        own->follows_weight = (own->renewed_inputs && (transposes(node) || tgi_has_op(node, "cast"))) ||
+                              (node->role == TGI_NODE_FURTHER_OUTPUT && own[-1].follows_weight);
+        for (size_t i = 0; !own->is_map && i < node->listed.input_count; i++)
+            own->follows_weight |= input_of(h, node, i) && h->marks[node->listed.inputs[i]].follows_weight;
+    }
+    return true;
 }
 
 /* The caller frees `marks`. */
@@ -314,7 +330,7 @@ tg_layer *tg_graph_replace_head(const tg_layer *graph, int64_t width, const tg_h
     if (!h.graph || !tgi_read_options(h.graph->context, "graph_replace_head", &given, sizeof given, options) ||
         !tgi_check_positive(h.graph->context, "graph_replace_head", "width", width))
         return NULL;
-    bool is_found = find_head(&h, given.output);
+    bool is_found = find_head(&h, given.output) && check_trunk(&h);
     tg_scope scope = tg_scope_begin(h.graph->context);
     tg_layer *renewed = is_found ? replace(&h, given.freeze_trunk) : NULL;
     tg_scope_end(scope);
