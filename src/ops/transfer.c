@@ -29,15 +29,24 @@ tg_tensor tg_from_host(tg_context *context, tg_dtype dtype, tg_dims shape, const
     return from_host(context, dtype, &shape, data);
 }
 
+/* A graph would keep the number that was read, while training changes the tensor. */
+static const tgi_slot *enter_to_read(tg_tensor tensor, const char *caller) {
+    const tgi_slot *slot = tgi_enter_with(tensor, caller);
+    if (!slot || !tensor.context->trace || !tgi_carries_grad(slot->node))
+        return slot;
+    tgi_raise(tensor.context, TG_ERROR_STATE, "a graph cannot hold a read of a parameter's values; use ops on it");
+    return NULL;
+}
+
 tg_status tg_read(tg_tensor tensor, tg_dtype dtype, void *data, size_t count) {
-    const tgi_slot *slot = tgi_enter_with(tensor, "read");
+    const tgi_slot *slot = enter_to_read(tensor, "read");
     if (slot && tgi_check_host_array(tensor.context, slot->buffer, dtype, data, count))
         tgi_download(tensor.context, slot->buffer, dtype, data);
     return tgi_status_of(tensor);
 }
 
 TGI_OUT_OF_LINE static double item(tg_tensor tensor) {
-    const tgi_slot *slot = tgi_enter_with(tensor, "item");
+    const tgi_slot *slot = enter_to_read(tensor, "item");
     if (!slot)
         return NAN;
     if (tgi_count(slot->buffer) != 1) {

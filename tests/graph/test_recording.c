@@ -179,6 +179,28 @@ static void a_shared_parameter_stays_its_owners(void **state) {
     assert_false(tg_is_valid(weight));
 }
 
+static void scale_by_value(void *gain, const tg_tensor *inputs, tg_tensor *outputs) {
+    outputs[0] = tg_scale(inputs[0], tg_item(*(tg_tensor *)gain));
+}
+
+static void shift_by_value(void *gain, const tg_tensor *inputs, tg_tensor *outputs) {
+    double value = 0;
+    tg_read(*(tg_tensor *)gain, TG_F64, &value, 1);
+    outputs[0] = tg_shift(inputs[0], value);
+}
+
+static void the_value_of_a_parameter_is_not_built_in(void **state) {
+    tg_tensor gain = VECTOR(*state, TG_F32, 2), x = VECTOR(*state, TG_F32, 1, 3);
+    tg_layer *graph = tg_graph_record_function(*state, scale_by_value, &gain, &x, 1, NULL);
+    assert_values(tg_forward(graph, x), 2, 6);
+    tg_layer_destroy(graph);
+    tg_set_requires_grad(gain, true);
+    assert_null(tg_graph_record_function(*state, scale_by_value, &gain, &x, 1, NULL));
+    assert_error(*state, TG_ERROR_STATE, "item", "a parameter");
+    assert_null(tg_graph_record_function(*state, shift_by_value, &gain, &x, 1, NULL));
+    assert_error(*state, TG_ERROR_STATE, "read", "a parameter");
+}
+
 static void observe(void *profiles, const tg_tensor *inputs, tg_tensor *outputs) {
     (profiles ? tg_profile_begin : tg_record_begin)(inputs[0].context);
     outputs[0] = tg_neg(inputs[0]);
@@ -205,6 +227,7 @@ int main(void) {
         CONTEXT_TEST(a_graph_inside_a_model_is_recorded_with_it),
         CONTEXT_TEST(an_instance_norm_is_recorded_with_its_running_statistics),
         CONTEXT_TEST(a_shared_parameter_stays_its_owners),
+        CONTEXT_TEST(the_value_of_a_parameter_is_not_built_in),
         CONTEXT_TEST(wrong_calls_around_a_function_are_refused),
         cmocka_unit_test(running_out_of_memory_leaves_the_model_as_it_was),
     };
