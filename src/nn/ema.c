@@ -9,6 +9,7 @@
 typedef struct member {
     const char *name;
     tg_tensor weight, average;
+    bool is_buffer;
     tg_tensor spare; /* An update's change, or the weight that is set aside while the average is applied. */
 } member;
 
@@ -29,7 +30,8 @@ static void add_members(tg_ema *ema) {
         if (dtype == TG_I64 || tg_is_read_only(entry->tensor))
             continue;
         tg_tensor zeros = tg_zeros(ema->context, tgi_is_16_bit(dtype) ? TG_F32 : dtype, tg_shape(entry->tensor));
-        ema->members[ema->count++] = (member){entry->name, entry->tensor, .average = tg_persist(zeros)};
+        ema->members[ema->count++] = (member){entry->name, entry->tensor, .average = tg_persist(zeros),
+                                              .is_buffer = entry->role != TG_STATE_PARAMETER};
     }
 }
 
@@ -93,7 +95,9 @@ tg_status tg_ema_update(tg_ema *ema) {
     for (member *each = ema->members; each < end; each++) {
         tg_scope inner = tg_scope_begin(ema->context);
         tg_dtype dtype = tg_dtype_of(each->average);
-        tg_tensor difference = tg_sub(tgi_as_dtype(each->weight, dtype), each->average);
+        tg_tensor weight = tgi_as_dtype(each->weight, dtype), difference = tg_sub(weight, each->average);
+        if (each->is_buffer) /* A mask holds infinities, whose difference is NaN. */
+            difference = tg_where(tg_eq(weight, each->average), tg_full_like(difference, 0), difference);
         each->spare = tg_keep(tg_mul(difference, dtype == TG_F64 ? share : narrow_share));
         tg_scope_end(inner);
     }

@@ -129,6 +129,19 @@ static void running_out_of_memory_changes_nothing(void **state) {
     }
 }
 
+static void a_mask_keeps_its_infinities(void **state) {
+    tg_tensor w = VECTOR(*state, TG_F32, 0);
+    tg_layer *model = holder_of(w);
+    tg_tensor mask = tg_layer_add_buffer(model, "mask", VECTOR(*state, TG_F32, 0, -INFINITY));
+    tg_ema *ema = tg_ema_create(model, NULL);
+    for (int i = 0; i < 3; i++)
+        take_in(ema, w, 1);
+    tg_ema_apply(ema);
+    assert_same_bits(mask, VECTOR(*state, TG_F32, 0, -INFINITY));
+    tg_ema_destroy(ema);
+    tg_layer_destroy(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(the_average_is_applied_and_taken_back),
@@ -137,6 +150,7 @@ int main(void) {
         CONTEXT_TEST(a_checkpoint_holds_it),
         CONTEXT_TEST(misuse_is_named),
         cmocka_unit_test(running_out_of_memory_changes_nothing),
+        CONTEXT_TEST(a_mask_keeps_its_infinities),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
