@@ -235,7 +235,7 @@ tg_layer *tg_layer_add(tg_layer *parent, const char *name, tg_layer *child) {
 
 tg_layer *tg_layer_take(tg_layer *parent, const char *path) {
     tg_layer *child = tg_layer_child(parent, path);
-    tg_layer *stand_in = child && check_idle(child, "layer_take") ? tg_nn_identity(child->context) : NULL;
+    tg_layer *stand_in = child && check_all_idle(child, "layer_take") ? tg_nn_identity(child->context) : NULL;
     if (!stand_in)
         return NULL;
     stand_in->key.name = child->key.name;

@@ -185,6 +185,19 @@ static void a_summary_lists_shapes_and_counts(void **state) {
     tg_layer_destroy(model);
 }
 
+static void take_the_block(void *model, tg_layer *layer) {
+    (void)layer;
+    assert_null(tg_layer_take(model, "0"));
+}
+
+static void a_visit_cannot_take_a_layer_above_its_own(void **state) {
+    tg_context *ctx = *state;
+    tg_layer *model = TG_SEQUENTIAL(ctx, TG_SEQUENTIAL(ctx, tg_nn_relu(ctx)));
+    assert_fails(ctx, tg_layer_visit(model, "ReLU", take_the_block, model), TG_ERROR_STATE, "layer_take", "visiting");
+    assert_string_equal(tg_layer_type(tg_layer_child(model, "0.0")), "ReLU");
+    tg_layer_destroy(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(tensors_have_pytorchs_names),
@@ -196,6 +209,7 @@ int main(void) {
         CONTEXT_TEST(a_failed_model_keeps_its_first_error),
         cmocka_unit_test(a_model_may_outlive_its_context),
         CONTEXT_TEST(a_summary_lists_shapes_and_counts),
+        CONTEXT_TEST(a_visit_cannot_take_a_layer_above_its_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
