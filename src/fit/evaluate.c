@@ -2,51 +2,63 @@
 #include "fit/task.h"
 #include "runtime/client/options.h"
 #include "runtime/client/status.h"
+#include <stdlib.h>
 #include <tapegrad/core.h>
 
-/* Whether each layer trains, parents first. */
+typedef struct mode {
+    uintptr_t layer;
+    bool trains;
+} mode;
+
+/* Whether each layer trains. They are looked up by address, since a forward or a callback may add and remove layers. */
 typedef struct modes {
-    bool *trains;
-    size_t next;
+    mode *at;
+    size_t count;
 } modes;
+
+static int by_layer(const void *a, const void *b) {
+    uintptr_t first = ((const mode *)a)->layer, second = ((const mode *)b)->layer;
+    return (first > second) - (first < second);
+}
 
 static void note_mode(void *user, tg_layer *layer) {
     modes *list = user;
-    if (list->trains)
-        list->trains[list->next] = tg_layer_is_training(layer);
-    list->next++;
+    if (list->at)
+        list->at[list->count] = (mode){(uintptr_t)layer, tg_layer_is_training(layer)};
+    list->count++;
 }
 
 static void restore_mode(void *user, tg_layer *layer) {
-    modes *list = user;
-    bool trains = list->trains[list->next++];
-    if (trains != tg_layer_is_training(layer))
-        (trains ? tg_layer_train : tg_layer_eval)(layer);
+    const modes *list = user;
+    const mode *had = bsearch(&(mode){.layer = (uintptr_t)layer}, list->at, list->count, sizeof *had, by_layer);
+    if (had && had->trains != tg_layer_is_training(layer))
+        (had->trains ? tg_layer_train : tg_layer_eval)(layer);
 }
 
 /* Returns the modes that the layers had, for leave_eval_mode(). */
-static bool *enter_eval_mode(const tgi_task *task) {
+static modes enter_eval_mode(const tgi_task *task) {
     modes list = {0};
     tg_layer_visit(task->model, NULL, note_mode, &list);
-    list = (modes){tg_allocate(task->context, list.next, sizeof(bool)), 0};
-    if (tg_layer_visit(task->model, NULL, note_mode, &list) != TG_OK) {
-        tg_free(list.trains);
-        return NULL;
+    list = (modes){tg_allocate(task->context, list.count, sizeof(mode)), 0};
+    if (tg_layer_visit(task->model, NULL, note_mode, &list) != TG_OK || !list.at) {
+        tg_free(list.at);
+        return (modes){0};
     }
+    qsort(list.at, list.count, sizeof(mode), by_layer);
     tg_layer_eval(task->model);
-    return list.trains;
+    return list;
 }
 
-static void leave_eval_mode(const tgi_task *task, bool *trains) {
-    if (!trains)
+static void leave_eval_mode(const tgi_task *task, modes before) {
+    if (!before.at)
         return;
     tgi_error error = tgi_take_error(task->context);
-    tg_layer_visit(task->model, NULL, restore_mode, &(modes){trains, 0});
+    tg_layer_visit(task->model, NULL, restore_mode, &before);
     if (error.status != TG_OK) {
         tg_clear_error(task->context);
         tg_fail(task->context, error.status, "%s", error.message);
     }
-    tg_free(trains);
+    tg_free(before.at);
 }
 
 static void count_classes(tgi_task *task, const tg_fit_batch *batch) {
@@ -63,8 +75,12 @@ static void count_classes(tgi_task *task, const tg_fit_batch *batch) {
 
 static double score_of(const tgi_task *task, double loss) {
     const tg_fit_options *options = &task->options;
-    if (options->score)
-        return options->score(options->user);
+    if (options->score) {
+        tg_scope scope = tg_scope_begin(task->context);
+        double score = options->score(options->user);
+        tg_scope_end(scope);
+        return score;
+    }
     if (!options->confusion)
         return -loss;
     return task->has_masks ? tg_confusion_mean_iou(options->confusion) : tg_confusion_accuracy(options->confusion);
@@ -72,7 +88,7 @@ static double score_of(const tgi_task *task, double loss) {
 
 tg_evaluation tgi_task_evaluate(tgi_task *task, tg_loader *loader) {
     const tg_fit_options *options = &task->options;
-    bool *trains = enter_eval_mode(task);
+    modes before = enter_eval_mode(task);
     tg_confusion_clear(options->confusion);
     tg_loader_seek(loader, (tg_position){0, 0});
     double sum = 0, samples = 0;
@@ -89,7 +105,7 @@ tg_evaluation tgi_task_evaluate(tgi_task *task, tg_loader *loader) {
         tg_scope_end(scope);
     }
     tg_evaluation result = {sum / samples, tgi_task_ok(task) ? score_of(task, sum / samples) : NAN};
-    leave_eval_mode(task, trains);
+    leave_eval_mode(task, before);
     return tgi_task_ok(task) ? result : (tg_evaluation){NAN, NAN};
 }
 

@@ -187,9 +187,10 @@ static bool end_epoch(run *self) {
     allow_cancel(self);
     tg_evaluation result = validation ? tgi_task_evaluate(&self->task, validation) : (tg_evaluation){NAN, NAN};
     defer_cancel(self);
-    self->history.tally.has_masks = self->task.has_masks;
-    if (tgi_task_ok(&self->task))
+    if (tgi_task_ok(&self->task)) {
+        self->history.tally.has_masks = self->task.has_masks;
         tgi_history_add(&self->history, result);
+    }
     if (!tgi_task_ok(&self->task))
         return false;
     log_epoch(self, self->history.count - 1);

@@ -63,9 +63,11 @@ tg_tensor tgi_task_loss(const tgi_task *task, const tg_fit_batch *batch) {
     const tg_fit_options *options = &task->options;
     if (!tgi_task_ok(task))
         return tg_poison(task->context);
+    bool grad_enabled = tg_grad_enabled(task->context);
     tg_tensor loss = options->batch_loss ? options->batch_loss(options->user, batch)
                                          : (options->loss ? options->loss : tg_cross_entropy)(
                                                batch->outputs[0], batch->targets[0], options->loss_options);
+    tg_set_grad_enabled(task->context, grad_enabled);
     if (loss.context != task->context || !tg_is_valid(loss) || tg_numel(loss) != 1)
         tg_fail(task->context, TG_ERROR_ARGUMENT, "the loss must be a live tensor with one element");
     return tgi_task_ok(task) ? loss : tg_poison(task->context);

@@ -413,6 +413,74 @@ static void any_lack_of_memory_is_an_error_and_leaks_nothing(void **state) {
     assert_true(failing > 50);
 }
 
+static tg_tensor loss_that_switches_gradients_off(void *context, const tg_fit_batch *batch) {
+    tg_tensor loss = tg_cross_entropy(batch->outputs[0], batch->targets[0], NULL);
+    tg_no_grad_begin(context);
+    return loss;
+}
+
+static double score_that_switches_gradients_off(void *context) {
+    tg_no_grad_begin(context);
+    return 1;
+}
+
+static void what_a_callback_leaves_open_does_not_reach_the_run(void **state) {
+    run runs[2];
+    for (int leaves = 0; leaves < 2; leaves++) {
+        run self = runs[leaves] = begin_classifying(*state);
+        tg_fit(self.model, self.train,
+               TG_FIT(.epochs = 2, .validation = self.validation, .user = *state,
+                      .optimizer = TG_OWN(self.owner, tg_adam(self.model, TG_OPTIMIZER(.loss_scale = 4))),
+                      .batch_loss = leaves ? loss_that_switches_gradients_off : NULL,
+                      .score = leaves ? score_that_switches_gradients_off : NULL));
+    }
+    assert_same_weights(runs[1].model, runs[0].model);
+    tg_owner_destroy(runs[0].owner);
+    tg_owner_destroy(runs[1].owner);
+}
+
+static void add_a_layer(void *model, const tg_fit_batch *batch) {
+    tg_layer_add(tg_layer_child(model, "0"), "note", tg_nn_identity(batch->inputs[0].context));
+}
+
+static void modes_are_restored_in_a_model_that_has_grown(void **state) {
+    run self = begin_classifying(*state);
+    tg_layer_eval(tg_layer_child(self.model, "norm"));
+    tg_evaluate(self.model, self.validation, TG_FIT(.observe = add_a_layer, .user = self.model));
+    for (size_t i = 0; i < tg_layer_child_count(self.model); i++)
+        assert_int_equal(tg_layer_is_training(tg_layer_child_at(self.model, i)), i != 1);
+    assert_true(tg_layer_is_training(tg_layer_child(self.model, "0.note")));
+    tg_owner_destroy(self.owner);
+}
+
+static void a_cancelled_validation_keeps_the_name_of_the_score(void **state) {
+    tg_context *ctx = *state;
+    tg_owner *owner = tg_owner_create(ctx);
+    const float pixels[] = {1, 0};
+    const int64_t labels[] = {1, 0};
+    tg_dataset *one = TG_OWN(owner, tg_dataset_arrays(ctx, TG_ARRAY(TG_STORED_F32, TG_DIMS(1, 1, 1, 2), pixels),
+                                                      TG_ARRAY(TG_STORED_I64, TG_DIMS(1, 1, 2), labels), NULL));
+    tg_layer *model = TG_OWN(owner, tg_nn_conv(ctx, 1, 2, TG_DIMS(1, 1), NULL));
+    tg_loader *train = TG_OWN(owner, tg_loader_create(one, NULL));
+    alarm_clock clock = {ctx, 4}; /* in the second validation */
+    tg_fit_options options = *TG_FIT(.epochs = 1, .validation = TG_OWN(owner, tg_loader_create(one, NULL)),
+                                     .optimizer = TG_OWN(owner, tg_sgd(model, NULL)), .checkpoint = test_path("masks"),
+                                     .confusion = TG_OWN(owner, tg_confusion_create(ctx, NULL, 2)),
+                                     .batch_loss = loss_that_cancels, .user = &clock);
+    tg_fit(model, train, &options);
+    options.epochs = 2;
+    tg_fit(model, train, &options);
+    assert_error(ctx, TG_ERROR_CANCELLED, "fit: cancelled");
+    options.metrics = TG_OWN(owner, tg_metrics_create(ctx));
+    tg_fit(model, train, &options);
+    tg_metrics_save_csv(options.metrics, test_path("masks.csv"));
+    char *text = test_read_file(test_path("masks.csv"), NULL);
+    assert_contains(text, "mean IoU");
+    assert_null(strstr(text, "accuracy"));
+    free(text);
+    tg_owner_destroy(owner);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(it_is_the_loop_that_one_would_write),
@@ -426,6 +494,9 @@ int main(void) {
         CONTEXT_TEST(samples_may_have_several_inputs_and_targets_or_no_target),
         CONTEXT_TEST(mistakes_are_named),
         cmocka_unit_test(any_lack_of_memory_is_an_error_and_leaks_nothing),
+        CONTEXT_TEST(what_a_callback_leaves_open_does_not_reach_the_run),
+        CONTEXT_TEST(modes_are_restored_in_a_model_that_has_grown),
+        CONTEXT_TEST(a_cancelled_validation_keeps_the_name_of_the_score),
     };
     return cmocka_run_group_tests(tests, make_samples, NULL);
 }
