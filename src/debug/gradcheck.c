@@ -103,6 +103,7 @@ static tg_tensor call_vjp(void *user, const tg_tensor *inputs) {
     tg_context *context = inputs[of->count].context;
     tg_set_grad_enabled(context, true);
     tg_tensor output = of->function(of->user, inputs), all = tg_zeros(context, TG_F64, TG_DIMS(0));
+    tg_set_grad_enabled(context, true); /* The function may have switched them off. */
     for (size_t i = 0; i < of->count && tg_requires_grad(output); i++) {
         tg_tensor gradient;
         if (!tg_requires_grad(inputs[i]))

@@ -82,12 +82,14 @@ static void release_if_done(const run *state, size_t index, size_t now) {
 }
 
 static bool run_forward(const run *state) {
+    bool grad_enabled = tg_grad_enabled(state->file->context);
     for (size_t index = 0; index < state->file->length; index++) {
         const tgi_file_node *node = &state->file->nodes[index];
         if (node->op_id != TGI_LEAF_OP)
             state->values[index] = apply_node(state, node);
         if (state->options.observe && tg_is_valid(state->values[index]))
             state->options.observe(state->options.user, index, state->values[index]);
+        tg_set_grad_enabled(state->file->context, grad_enabled); /* `observe` may have switched them. */
         if (!check_node(state, index))
             return false;
         for (size_t i = 0; i < node->input_count; i++) {
@@ -196,6 +198,11 @@ tg_status tg_tape_file_replay(tg_tape_file *file, tg_replay *replay, const tg_re
         tg_scope scope = tg_scope_begin(context);
         replay_in_scope(&state, replay);
         tg_scope_end(scope);
+        if (replay->count && !tg_is_valid(replay->results[0].tensor)) {
+            tg_fail(context, TG_ERROR_STATE,
+                    "tape_file_replay: observe left a scope open, and the results went with it");
+            *replay = (tg_replay){0};
+        }
     }
     tg_free(state.values);
     return tgi_object_status(context);

@@ -17,7 +17,7 @@ static tg_tensor residual_forward(tg_layer *layer, tg_tensor x, tg_forward_optio
         epilogue->activation = TG_NO_ACTIVATION;
     }
     if (!*settings->shortcut)
-        return tgi_apply_epilogue(tgi_run_children(layer, x, &sum, NULL, x), &sum);
+        return tgi_apply_epilogue(layer, tgi_run_children(layer, x, &sum, NULL, x), &sum);
     tg_layer *shortcut = tg_layer_child(layer, settings->shortcut);
     sum.residual = tg_forward(shortcut, x);
     if (tg_error_status(layer->context) != TG_OK)
@@ -25,7 +25,7 @@ static tg_tensor residual_forward(tg_layer *layer, tg_tensor x, tg_forward_optio
     shortcut->running++; /* No hook may replace it while it is being skipped. */
     tg_tensor y = tgi_run_children(layer, x, &sum, shortcut, sum.residual);
     shortcut->running--;
-    return tgi_apply_epilogue(y, &sum);
+    return tgi_apply_epilogue(layer, y, &sum);
 }
 
 static void describe_residual(const void *settings, tg_description *description) {
@@ -58,7 +58,7 @@ static tg_tensor run_beside_input(tg_layer *layer, tg_tensor x) {
 
 static tg_tensor gate_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
     (void)epilogue;
-    return tg_mul(x, run_beside_input(layer, x));
+    return tgi_join(layer, tg_mul, x, run_beside_input(layer, x));
 }
 
 tg_layer *tg_nn_gate(tg_context *context, tg_layer *const *layers, size_t count) {
@@ -71,7 +71,8 @@ static void describe_axis(const void *axis, tg_description *description) {
 
 static tg_tensor skip_concat_forward(tg_layer *layer, tg_tensor x, tg_forward_options *epilogue) {
     (void)epilogue;
-    return tg_concat((tg_tensor[]){x, run_beside_input(layer, x)}, 2, *(const int *)layer->settings);
+    tg_tensor both[] = {x, run_beside_input(layer, x)};
+    return tg_concat(tgi_in_one_dtype(layer, both, 2), 2, *(const int *)layer->settings);
 }
 
 tg_layer *tg_nn_skip_concat(tg_context *context, tg_layer *const *layers, size_t count, int axis) {
@@ -90,6 +91,7 @@ static tg_tensor concat_forward(tg_layer *layer, tg_tensor x, tg_forward_options
     /* A hook may add or destroy children. */
     for (tg_layer *child = layer->children; results && child && done < count; child = child->next)
         results[done++] = tg_forward(child, x);
+    tgi_in_one_dtype(layer, results, done);
     tg_tensor y = done ? tg_concat(results, done, *(const int *)layer->settings) : tg_poison(context);
     if (results != few)
         tg_free(results);

@@ -22,9 +22,30 @@ tg_tensor tgi_weight(const tg_layer *layer, const char *name) {
     return layer->casts ? cast_floating(weight, layer->computes_in) : weight;
 }
 
-tg_tensor tgi_apply_epilogue(tg_tensor y, const tg_forward_options *epilogue) {
+static void cast_all(tg_tensor *tensors, size_t count, tg_dtype dtype) {
+    for (size_t i = 0; i < count; i++)
+        tensors[i] = cast_floating(tensors[i], dtype);
+}
+
+tg_tensor *tgi_in_one_dtype(const tg_layer *layer, tg_tensor *tensors, size_t count) {
+    for (size_t i = 1; layer->casts && i < count; i++) {
+        if (tg_dtype_of(tensors[i]) != tg_dtype_of(tensors[0])) {
+            cast_all(tensors, count, layer->computes_in);
+            break;
+        }
+    }
+    return tensors;
+}
+
+tg_tensor tgi_join(const tg_layer *layer, tg_tensor (*op)(tg_tensor, tg_tensor), tg_tensor a, tg_tensor b) {
+    tg_tensor both[] = {a, b};
+    tgi_in_one_dtype(layer, both, 2);
+    return op(both[0], both[1]);
+}
+
+tg_tensor tgi_apply_epilogue(const tg_layer *layer, tg_tensor y, const tg_forward_options *epilogue) {
     if (!tg_is_none(epilogue->residual))
-        y = tg_add(y, epilogue->residual);
+        y = tgi_join(layer, tg_add, y, epilogue->residual);
     switch (epilogue->activation) {
 #define APPLY(enumerator, name, reads_input)                                                                           \
     case enumerator: return tg_##name(y);
@@ -44,11 +65,6 @@ name_in_error(const tg_layer *layer) {
         return;
     tgi_error error = tgi_take_error(layer->context);
     tg_fail(layer->context, error.status, "%s%s%s\", %s)", error.message, lead, path, layer->type);
-}
-
-static void cast_all(tg_tensor *tensors, size_t count, tg_dtype dtype) {
-    for (size_t i = 0; i < count; i++)
-        tensors[i] = cast_floating(tensors[i], dtype);
 }
 
 /* What a hook puts in a tensor's place is cast as the tensor was. */
@@ -79,14 +95,15 @@ static void compute(tg_layer *layer, tg_tensor *inputs, tg_tensor *outputs, tg_f
         run_hooks(layer, TG_BEFORE_FORWARD, inputs, layer->input_count);
     if (tg_error_status(layer->context) != TG_OK)
         return;
-    bool shows_outputs = layer->hooks[TG_AFTER_FORWARD] != NULL;
+    bool shows_outputs = layer->hooks[TG_AFTER_FORWARD] != NULL, grad_enabled = tg_grad_enabled(layer->context);
     if (layer->definition.forward_many)
         call_forward_many(layer, inputs, outputs);
     else
         outputs[0] = layer->forward(layer, inputs[0], shows_outputs ? &(tg_forward_options){0} : epilogue);
+    tg_set_grad_enabled(layer->context, grad_enabled); /* What a user's forward has switched ends with it. */
     if (shows_outputs)
         run_hooks(layer, TG_AFTER_FORWARD, outputs, layer->output_count);
-    outputs[0] = tgi_apply_epilogue(outputs[0], epilogue);
+    outputs[0] = tgi_apply_epilogue(layer, outputs[0], epilogue);
 }
 
 /* It overwrites `inputs`. The outputs start as TG_NONE; the first `kept` outlive the call, unless it fails. */
@@ -115,6 +132,13 @@ static bool run(tg_layer *layer, tg_tensor *inputs, tg_tensor *outputs, size_t k
             tg_keep(outputs[i]);
     }
     tg_scope_end(scope);
+    for (size_t i = 0; done && i < kept; i++) {
+        done = tg_is_valid(outputs[i]);
+        if (!done)
+            tg_fail(layer->context, TG_ERROR_STATE,
+                    "forward: %s left a scope open, and its result went with it; call tg_keep and tg_scope_end",
+                    layer->type);
+    }
     if (!done)
         name_in_error(layer);
     return done;

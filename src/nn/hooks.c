@@ -82,18 +82,22 @@ static void call(tg_layer *layer, tg_hook_point point, hook *called, tg_tensor *
     if (tg_error_status(layer->context) == TG_OK)
         called->function(called->user, layer, tensors, count);
     called->running = false;
-    for (size_t i = 0; i < count; i++)
-        if (tgi_is_live_in(layer, tensors[i]))
-            tg_keep(tensors[i]);
-    tg_scope_end(scope);
     bool are_inputs = point == TG_BEFORE_FORWARD;
     for (size_t i = 0; i < count; i++) {
-        if (are_inputs ? tgi_is_input_of(layer, tensors[i], i) : tgi_is_live_in(layer, tensors[i]))
+        if (are_inputs ? tgi_is_input_of(layer, tensors[i], i) : tgi_is_live_in(layer, tensors[i])) {
+            tg_keep(tensors[i]);
             continue;
+        }
         tg_fail(layer->context, TG_ERROR_HANDLE, "forward: %s %zu is no longer a live tensor of the layer's context",
                 are_inputs ? "input" : "output", i);
         tensors[i] = tg_poison(layer->context);
     }
+    tg_scope_end(scope);
+    for (size_t i = 0; i < count; i++)
+        if (!tgi_is_input_of(layer, tensors[i], i))
+            tg_fail(layer->context, TG_ERROR_STATE,
+                    "forward: a scope was left open, and %s %zu went with it; call tg_keep and tg_scope_end",
+                    are_inputs ? "input" : "output", i);
     if (tg_error_status(layer->context) != TG_OK)
         name_hook_in_error(layer, point);
 }

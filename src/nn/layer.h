@@ -132,7 +132,13 @@ static inline bool tgi_is_input_of(const tg_layer *layer, tg_tensor tensor, size
 tg_tensor tgi_run_layer(tg_layer *layer, tg_tensor x, tg_forward_options epilogue);
 
 /* What a forward function has left of an epilogue, as ops of their own. */
-tg_tensor tgi_apply_epilogue(tg_tensor y, const tg_forward_options *epilogue);
+tg_tensor tgi_apply_epilogue(const tg_layer *layer, tg_tensor y, const tg_forward_options *epilogue);
+
+/* An f32 part of a 16-bit layer gives f32. Where such results meet others, this casts all to the layer's dtype. */
+tg_tensor *tgi_in_one_dtype(const tg_layer *layer, tg_tensor *tensors, size_t count);
+
+/* op(a, b), after tgi_in_one_dtype(). */
+tg_tensor tgi_join(const tg_layer *layer, tg_tensor (*op)(tg_tensor, tg_tensor), tg_tensor a, tg_tensor b);
 
 /* Gives the layer a random stream: a tensor "random_state", to pass as tg_dropout()'s counter with the key 0. */
 void tgi_add_random_state(tg_layer *layer);

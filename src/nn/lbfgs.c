@@ -63,8 +63,12 @@ static tgi_point evaluate_here(run *r) {
     tg_gradients(loss, self->parameters, self->pieces, self->count, NULL);
     for (size_t i = 0; i < self->count && is_sound(self); i++)
         self->pieces[i] = tg_reshape(self->pieces[i], TG_DIMS(-1));
-    tgi_point here = {.loss = tg_item(loss), .gradient = tg_keep(tg_concat(self->pieces, self->count, 0))};
+    tgi_point here = {.loss = tg_item(loss)};
+    /* tg_keep() would not carry it past a scope that the function has left open. */
+    tg_tensor gradient = tg_retain(tg_concat(self->pieces, self->count, 0));
     tg_scope_end(scope);
+    here.gradient = tg_reshape(gradient, tg_shape(gradient));
+    tg_release(gradient);
     r->evaluations++;
     return here;
 }

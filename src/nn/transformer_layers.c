@@ -34,11 +34,11 @@ static tg_tensor feed_forward(const tg_layer *layer, tg_tensor x) {
 static void encoder_layer_forward(tg_layer *layer, const tg_tensor *inputs, tg_tensor *outputs) {
     tg_tensor x = inputs[SEQUENCE];
     if (((const tg_nn_transformer_options *)layer->settings)->norm_first) {
-        x = tg_add(x, attend(layer, through(layer, "norm1", x), inputs));
-        outputs[0] = tg_add(x, feed_forward(layer, through(layer, "norm2", x)));
+        x = tgi_join(layer, tg_add, x, attend(layer, through(layer, "norm1", x), inputs));
+        outputs[0] = tgi_join(layer, tg_add, x, feed_forward(layer, through(layer, "norm2", x)));
     } else {
-        x = through(layer, "norm1", tg_add(x, attend(layer, x, inputs)));
-        outputs[0] = through(layer, "norm2", tg_add(x, feed_forward(layer, x)));
+        x = through(layer, "norm1", tgi_join(layer, tg_add, x, attend(layer, x, inputs)));
+        outputs[0] = through(layer, "norm2", tgi_join(layer, tg_add, x, feed_forward(layer, x)));
     }
 }
 

@@ -174,6 +174,19 @@ static void gradcheck_refuses_a_result_that_changes_its_size(void **state) {
     assert_error(ctx, TG_ERROR_ARGUMENT, "101 elements, and 1 before");
 }
 
+static tg_tensor cube_and_switch_off(void *user, const tg_tensor *inputs) {
+    (void)user;
+    tg_tensor cube = tg_pow(inputs[0], 3);
+    tg_no_grad_begin(cube.context);
+    return cube;
+}
+
+static void gradcheck_bears_a_scope_that_is_left_open(void **state) {
+    tg_tensor x = tg_parameter(VECTOR(*state, TG_F64, 1, 2));
+    assert_int_equal(tg_gradcheck(cube_and_switch_off, NULL, &x, 1, TG_GRADCHECK(.order = 2)), TG_OK);
+    assert_true(tg_grad_enabled(*state));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(anomaly_mode_names_the_first_bad_forward),
@@ -187,6 +200,7 @@ int main(void) {
         CONTEXT_TEST(a_profile_counts_each_op_between_its_two_calls),
         CONTEXT_TEST(a_profile_leaves_no_op_out),
         CONTEXT_TEST(gradcheck_refuses_a_result_that_changes_its_size),
+        CONTEXT_TEST(gradcheck_bears_a_scope_that_is_left_open),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -287,6 +287,28 @@ static void a_long_tape_replays_and_one_over_the_limit_is_refused(void **state) 
     assert_null_error(file, *state, TG_ERROR_FORMAT, "limit of 1048576 nodes");
 }
 
+static void switch_gradients_off(void *leaves_a_scope, size_t index, tg_tensor value) {
+    (void)index;
+    if (leaves_a_scope)
+        tg_scope_begin(value.context);
+    tg_set_grad_enabled(value.context, false);
+}
+
+static void an_observer_cannot_spoil_the_results_unnoticed(void **state) {
+    tg_context *ctx = *state;
+    tg_tensor x = tg_parameter(VECTOR(ctx, TG_F32, 3)), one = VECTOR(ctx, TG_F32, 1);
+    tg_record_begin(ctx);
+    end_and_save(ctx, tg_mul(x, x), test_path("square.tape"), one);
+    tg_tape_file *file = tg_tape_file_open(ctx, test_path("square.tape"));
+    tg_replay replay;
+    tg_tape_file_replay(file, &replay, TG_REPLAY(.observe = switch_gradients_off));
+    assert_values(result_named(&replay, "grad.0"), 6);
+    tg_tape_file_replay(file, &replay, TG_REPLAY(.observe = switch_gradients_off, .user = ctx));
+    assert_error(ctx, TG_ERROR_STATE, "observe left a scope open");
+    assert_int_equal(replay.count, 0);
+    tg_tape_file_close(file);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(a_saved_tape_replays_to_the_same_bits),
@@ -300,6 +322,7 @@ int main(void) {
         CONTEXT_TEST(a_users_op_is_refused_by_name),
         CAPPED_TEST(a_damaged_tape_is_named),
         CONTEXT_TEST(a_long_tape_replays_and_one_over_the_limit_is_refused),
+        CONTEXT_TEST(an_observer_cannot_spoil_the_results_unnoticed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -121,6 +121,35 @@ static void an_error_names_the_layer(void **state) {
     tg_layer_destroy(model);
 }
 
+static tg_tensor doubled_without_gradients(tg_layer *self, tg_tensor x) {
+    tg_set_grad_enabled(tg_layer_context(self), false);
+    return tg_scale(x, 2);
+}
+
+static void a_forward_switches_gradients_off_only_for_itself(void **state) {
+    tg_layer *frozen = tg_layer_create(*state, TG_LAYER_DEFINITION(.forward = doubled_without_gradients));
+    tg_layer *block = tg_nn_residual(*state, &frozen, 1, NULL);
+    tg_tensor x = tg_parameter(VECTOR(*state, TG_F32, 3));
+    tg_backward(tg_mul(tg_forward(block, x), x));
+    assert_values(tg_grad(x), 9 + 3);
+    tg_layer_destroy(block);
+}
+
+static tg_tensor negated_in_an_open_scope(tg_layer *self, tg_tensor x) {
+    tg_no_grad_begin(tg_layer_context(self));
+    return tg_neg(x);
+}
+
+static void a_forward_that_leaves_a_scope_open_is_named(void **state) {
+    tg_context *ctx = *state;
+    tg_layer *model = TG_SEQUENTIAL(
+        ctx, tg_layer_create(ctx, TG_LAYER_DEFINITION(.type = "Open", .forward = negated_in_an_open_scope)));
+    assert_false(tg_is_valid(tg_forward(model, VECTOR(ctx, TG_F32, 3))));
+    assert_error(ctx, TG_ERROR_STATE, "Open left a scope open", "(in layer \"0\"");
+    assert_true(tg_grad_enabled(ctx));
+    tg_layer_destroy(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(a_sequence_fuses_its_activations),
@@ -129,6 +158,8 @@ int main(void) {
         CONTEXT_TEST(inference_holds_two_intermediates_at_most),
         CONTEXT_TEST(a_sequence_releases_no_handle_of_others),
         CONTEXT_TEST(an_error_names_the_layer),
+        CONTEXT_TEST(a_forward_switches_gradients_off_only_for_itself),
+        CONTEXT_TEST(a_forward_that_leaves_a_scope_open_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

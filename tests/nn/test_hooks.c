@@ -291,6 +291,27 @@ static void a_failure_names_the_hook_and_its_layer(void **state) {
     tg_context_destroy(other);
 }
 
+static void leave_a_scope_open(void *replaces, tg_layer *layer, tg_tensor *tensors, size_t count) {
+    tg_no_grad_begin(tg_layer_context(layer));
+    if (replaces)
+        twice(NULL, layer, tensors, count);
+}
+
+static void a_hook_that_leaves_a_scope_open_is_named_if_a_tensor_is_lost(void **state) {
+    tg_tensor x = tg_parameter(VECTOR(*state, TG_F32, 3));
+    for (tg_hook_point point = TG_BEFORE_FORWARD; point <= TG_AFTER_FORWARD; point++) {
+        tg_layer *relu = tg_nn_relu(*state);
+        tg_layer_add_hook(relu, point, leave_a_scope_open, NULL);
+        tg_tensor y = tg_forward(relu, x);
+        assert_values(y, 3);
+        assert_true(tg_requires_grad(y));
+        tg_layer_add_hook(relu, point, leave_a_scope_open, &x);
+        tg_forward(relu, x);
+        assert_error(*state, TG_ERROR_STATE, "scope was left open", "(in a hook");
+        tg_layer_destroy(relu);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(each_hook_sees_its_own_layers_tensor_and_gradient),
@@ -304,6 +325,7 @@ int main(void) {
         CONTEXT_TEST(a_hook_may_remove_any_layer_but_a_running_one),
         cmocka_unit_test(a_hook_that_destroys_the_context_ends_the_forward),
         CONTEXT_TEST(a_failure_names_the_hook_and_its_layer),
+        CONTEXT_TEST(a_hook_that_leaves_a_scope_open_is_named_if_a_tensor_is_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -105,6 +105,22 @@ static void running_out_of_memory_leaves_a_good_point(void **state) {
     }
 }
 
+static tg_tensor valley_in_an_open_scope(void *user) {
+    tg_scope_begin(((tg_tensor *)user)->context);
+    return valley(user);
+}
+
+static void a_loss_may_leave_a_scope_open(void **state) {
+    tg_tensor points[2];
+    for (int leaves = 0; leaves < 2; leaves++) {
+        points[leaves] = tg_parameter(VECTOR(*state, TG_F64, -1.5, 1));
+        tg_lbfgs *lbfgs = tg_lbfgs_create(*state, &points[leaves], 1, TG_LBFGS(.line_search = true));
+        assert_near(tg_lbfgs_step(lbfgs, leaves ? valley_in_an_open_scope : valley, &points[leaves]), 162.5, 0);
+        tg_lbfgs_destroy(lbfgs);
+    }
+    assert_same_bits(points[1], points[0]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(it_finds_the_end_of_a_valley),
@@ -112,6 +128,7 @@ int main(void) {
         CONTEXT_TEST(a_resumed_run_has_the_same_bits),
         CONTEXT_TEST(misuse_is_named),
         cmocka_unit_test(running_out_of_memory_leaves_a_good_point),
+        CONTEXT_TEST(a_loss_may_leave_a_scope_open),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

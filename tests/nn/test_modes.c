@@ -137,6 +137,27 @@ static void autocast_can_be_switched_off_for_a_part_and_for_the_whole(void **sta
     tg_layer_destroy(model);
 }
 
+static void keep_in_f32(void *user, tg_layer *layer) {
+    (void)user;
+    tg_layer_autocast(layer, TG_F32);
+}
+
+static void an_f32_part_may_meet_the_rest_in_any_container(void **state) {
+    tg_context *ctx = *state;
+    tg_layer *model = TG_SEQUENTIAL(
+        ctx, tg_nn_transformer_encoder_layer(ctx, 4, 2, TG_NN_TRANSFORMER(.feedforward = 8, .dropout = TG_SET(0))),
+        tg_nn_residual(ctx, (tg_layer *[]){tg_nn_layer_norm(ctx, TG_DIMS(4), NULL), tg_nn_tanh(ctx)}, 2, NULL),
+        tg_nn_gate(ctx, (tg_layer *[]){tg_nn_tanh(ctx)}, 1),
+        tg_nn_skip_concat(ctx, (tg_layer *[]){tg_nn_tanh(ctx)}, 1, 1),
+        tg_nn_concat(ctx, (tg_layer *[]){tg_nn_relu(ctx), tg_nn_tanh(ctx)}, 2, 1));
+    tg_tensor x = test_randn(ctx, TG_F32, TG_DIMS(3, 4)), exact = tg_forward(model, x);
+    tg_layer_autocast(model, TG_F16);
+    tg_layer_visit(model, "LayerNorm", keep_in_f32, NULL);
+    tg_layer_visit(model, "Tanh", keep_in_f32, NULL);
+    assert_close(tg_forward(model, x), exact, 0.02);
+    tg_layer_destroy(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(eval_mode_changes_no_state),
@@ -146,6 +167,7 @@ int main(void) {
         CONTEXT_TEST(a_cnn_learns_in_each_kind_of_mixed_precision),
         CONTEXT_TEST(master_weights_collect_steps_too_small_for_16_bits),
         CONTEXT_TEST(autocast_can_be_switched_off_for_a_part_and_for_the_whole),
+        CONTEXT_TEST(an_f32_part_may_meet_the_rest_in_any_container),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
