@@ -198,6 +198,13 @@ static void write_examples(tg_context *ctx) {
 
 #define LAYERS(...) (tg_layer *[]){__VA_ARGS__}, COUNT_OF(((tg_layer *[]){__VA_ARGS__}))
 
+/* Masks as exporters do, by a product with the lowest f32, though here nothing is masked. */
+static tg_tensor mask_nothing(tg_layer *self, tg_tensor x) {
+    tg_tensor y = tg_forward(tg_layer_child(self, "map"), x), mask = tg_scale(y, 0);
+    tg_tensor lowest = tg_scalar(x.context, TG_F32, -0x1.fffffep127);
+    return tg_add(y, tg_add(tg_mul(mask, lowest), tg_mul(mask, tg_neg(lowest))));
+}
+
 static void write_other_models(tg_context *ctx) {
     const tg_dims sequences = TG_DIMS(3, 5, 8);
     const tg_nn_recurrent_options *stacked =
@@ -220,6 +227,9 @@ static void write_other_models(tg_context *ctx) {
                               tg_nn_skip_concat(ctx, LAYERS(halving(ctx, conv(ctx, 4, 8, 3, 1), 2), inner, up), 1),
                               tg_nn_channel_dropout(ctx, 0.1), conv(ctx, 12, 2, 3, 1)),
                 TG_DIMS(3, 1, 12, 12));
+    tg_layer *masking = tg_layer_create(ctx, TG_LAYER_DEFINITION(.forward = mask_nothing));
+    tg_layer_add(masking, "map", tg_nn_linear(ctx, 8, 4, NULL));
+    write_model("mask_in_half", masking, TG_DIMS(3, 8));
 }
 
 int main(int argc, char **argv) {

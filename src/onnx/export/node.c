@@ -1,6 +1,7 @@
 /* What a form may ask about the graph's node: its inputs, their shapes, and its attributes. */
 #include "onnx/export/writer.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -40,9 +41,30 @@ tgi_onnx_type tgi_computed_type(const tgi_export *e, tg_dtype dtype) {
     return e->floating && dtype != TG_I64 && !e->nodes[e->at].is_static ? e->floating : tgi_type_for(dtype, NULL);
 }
 
+static bool is_constant_within(const tgi_export *e, int64_t index, double limit) {
+    if (strcmp(tg_graph_node_at(e->graph, index)->op, "constant") != 0)
+        return false;
+    tg_tensor values = tg_graph_value(e->graph, index);
+    return !tg_numel(values) || tg_item(tg_amax(tg_abs(values), TG_NO_DIMS, false)) <= limit;
+}
+
+/* As in a run, what follows from constants stays finite in a narrower type. A cast alone would overflow. */
+static tgi_wire *within_range(tgi_export *e, int64_t index, tgi_onnx_type type) {
+    tgi_wire *wire = e->nodes[index].wire;
+    if (!e->nodes[index].is_static || tg_dtype_size(tgi_dtype_for(type)) >= tg_dtype_size(tgi_dtype_for(wire->type)))
+        return wire;
+    double largest = tg_item(tg_nan_to_num(tg_scalar(e->context, tgi_dtype_for(type), INFINITY), NULL));
+    return is_constant_within(e, index, largest)
+               ? wire
+               : WRITE(e, "Where(IsInf(a), a, Clip(a, Neg(b), b))", wire, tgi_number_wire(e, largest, wire->type));
+}
+
 tgi_wire *tgi_take_in(tgi_export *e, size_t input) {
     tgi_wire *wire = tgi_take_as_is(e, input);
-    return wire ? tgi_cast_wire(e, wire, tgi_computed_type(e, tgi_dtype_for(wire->type))) : NULL;
+    if (!wire)
+        return NULL;
+    tgi_onnx_type type = tgi_computed_type(e, tgi_dtype_for(wire->type));
+    return tgi_cast_wire(e, within_range(e, input_node(e, input), type), type);
 }
 
 void tgi_set_further(tgi_export *e, size_t output, tgi_wire *wire) {
