@@ -112,6 +112,8 @@ def check_derivatives(trial, wanted, got, order):
 
 
 def check_sample(entry, info, sample, dtype):
+    if entry.temper and dtype == torch.float32:
+        sample.input = entry.temper(sample.input)
     trial = Trial(sample, dtype)
     got = tree_leaves(entry.compute(*trial.ours[0], **trial.ours[1]))
     reference = entry.reference or (lambda op, *arguments, **options: op(*arguments, **options))

@@ -12,7 +12,12 @@ def with_second_derivatives(op, *arguments, **options):
         return op(*arguments, **options)
 
 
-@entry("nn.functional.scaled_dot_product_attention", reference=with_second_derivatives)
+def with_mild_scores(query):
+    """The samples' scores lie dozens apart, so a weight rounds to 1 and its gradient cancels, in PyTorch too."""
+    return query / 16
+
+
+@entry("nn.functional.scaled_dot_product_attention", reference=with_second_derivatives, temper=with_mild_scores)
 def attention(query, key, value, attn_mask=None, dropout_p=0, is_causal=False, enable_gqa=False):
     if dropout_p:
         raise Differs("other random values")

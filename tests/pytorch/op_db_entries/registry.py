@@ -24,18 +24,20 @@ class Entry:
     integers: bool
     reference: Callable | None
     order: int
+    temper: Callable | None
 
 
-def entry(*names, core="", floats=True, integers=False, reference=None, order=2):
+def entry(*names, core="", floats=True, integers=False, reference=None, order=2, temper=None):
     """`names` are the database's, with "/variant" where it has several. `core` names the Core ATen ops that they are.
 
     `reference(op, *arguments)` stands in for PyTorch's op, where docs/ops.md defines ours in terms of it.
     `order` is 1 where PyTorch has no second derivative, though its database says so.
+    `temper(input)` is the first input in f32, where the database's own leaves that dtype no digit of the gradient.
     """
 
     def register(compute):
         for name in names:
-            ENTRIES[name] = Entry(name, compute, core.split(), floats, integers, reference, order)
+            ENTRIES[name] = Entry(name, compute, core.split(), floats, integers, reference, order, temper)
         return compute
 
     return register
