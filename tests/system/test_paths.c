@@ -131,7 +131,8 @@ static void the_target_changes_only_when_a_draft_is_published(void **state) {
 static mode_t at_creation;
 
 int __real_fchmod(int descriptor, mode_t permissions);
-int __wrap_fchmod(int descriptor, mode_t permissions);
+/* With musl, the linker also matches the shared library's call to it, and refuses a hidden name. */
+__attribute__((visibility("default"))) int __wrap_fchmod(int descriptor, mode_t permissions);
 
 int __wrap_fchmod(int descriptor, mode_t permissions) {
     struct stat status;
