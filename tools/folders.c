@@ -1,5 +1,5 @@
 #include "commands.h"
-#include "common/words.h"
+#include "common/hidden_names.h"
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
@@ -53,9 +53,6 @@ static bool is_listed(const char *name, const char *const *names) {
     return *names != NULL;
 }
 
-/* As the library's data sets see it. */
-static bool is_hidden(const char *name) { return *name == '.' || TGI_IS_AMONG(name, "__MACOSX", "@eaDir"); }
-
 subfolders find_subfolders(const char *folder, const char *const *names) {
     subfolders found = {0};
     tgi_listing *listing = tgi_listing_open(folder);
@@ -63,7 +60,7 @@ subfolders find_subfolders(const char *folder, const char *const *names) {
         return found;
     for (const char *name; (name = tgi_listing_next(listing));) {
         char path[TGI_PATH_SIZE];
-        if (!is_hidden(name) && (!names || is_listed(name, names)) &&
+        if (!tgi_is_hidden(name) && (!names || is_listed(name, names)) &&
             (size_t)snprintf(path, sizeof path, "%s/%s", folder, name) < sizeof path &&
             tgi_entry_at(path).kind == TGI_FOLDER && found.count++ == 0)
             snprintf(found.first, sizeof found.first, "%s", name);
@@ -103,7 +100,7 @@ static void find_other_images(search *others, const ancestor *parent) {
     size_t length = strlen(others->path), room = sizeof others->path - length;
     const char *separator = tgi_is_separator(others->path[length - 1]) ? "" : "/";
     for (const char *name; (name = tgi_listing_next(listing));)
-        if (!is_hidden(name) && (size_t)snprintf(others->path + length, room, "%s%s", separator, name) < room)
+        if (!tgi_is_hidden(name) && (size_t)snprintf(others->path + length, room, "%s%s", separator, name) < room)
             find_other_images(others, &here);
     tgi_listing_close(listing);
 }

@@ -1,13 +1,10 @@
 #include "data/listing.h"
 
+#include "common/hidden_names.h"
 #include "io/file.h"
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
-
-static bool is_hidden(const char *name) {
-    return name[0] == '.' || strcmp(name, "__MACOSX") == 0 || strcmp(name, "@eaDir") == 0;
-}
 
 bool tgi_is_one_of(const char *text, const char *const *words, size_t count) {
     for (size_t i = 0; i < count; i++) {
@@ -36,7 +33,7 @@ tgi_texts tgi_list_folder(tg_context *context, const char *folder) {
                 tgi_system_error(context, folder, "list the folder");
             break;
         }
-        if (!is_hidden(name))
+        if (!tgi_is_hidden(name))
             tgi_texts_add(context, &paths, tgi_format(context, "%s%s%s", folder, separator, name));
     }
     tgi_listing_close(listing);
